@@ -1,0 +1,1 @@
+"""`select` and the scikit-learn classes: validate, delegate, store."""

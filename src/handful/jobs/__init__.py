@@ -1,0 +1,1 @@
+"""Whole jobs: read files, select, write the result."""

@@ -1,0 +1,1 @@
+"""Writers: the manifest, the contact sheet and the HTML page."""

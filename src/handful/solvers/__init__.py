@@ -1,0 +1,1 @@
+"""Solvers: a row source or small arrays in, a named result out."""
