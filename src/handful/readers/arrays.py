@@ -1,0 +1,71 @@
+"""Rows of numbers in `.npy` files: as items of their own, or as the features of other items."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import handful
+from handful.errors import InputError
+from handful.readers.items import Items, ReadOptions
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+_VALUES_SHOWN = 8
+
+
+def load_embeddings(path: Path, n_items: int) -> np.ndarray:
+    """The user's own features, one row per item, as a read-only memory map."""
+    try:
+        rows = np.lib.format.open_memmap(path, mode="r")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except ValueError as error:
+        raise InputError(f"{path}: embeddings must be a .npy file of numbers ({error})") from error
+    if rows.ndim != 2 or rows.dtype.kind not in "biuf":
+        raise InputError(f"{path}: embeddings must be a 2-D array of numbers, not {rows.dtype} {rows.shape}")
+    if len(rows) != n_items:
+        raise InputError(f"{path} has {len(rows):,} rows for {n_items:,} items; it needs one row per item")
+    return rows
+
+
+@dataclass(kw_only=True, eq=False)
+class ArrayItems(Items):
+    """The rows of an array. A row has no name, so it is known by its position."""
+
+    kind = "array"
+    noun = "row"
+
+    def describe(self, positions: Sequence[int]) -> list[dict[str, Any]]:
+        return [{} for _ in positions]
+
+    def locate(self, known: Sequence[dict[str, Any] | str]) -> list[int | None]:
+        try:
+            positions = [int(item["index"] if isinstance(item, dict) else item) for item in known]
+        except ValueError as error:
+            raise InputError(f"earlier picks from an array must be row numbers ({error})") from error
+        return [position if 0 <= position < len(self) else None for position in positions]
+
+    def preview(self, positions: Sequence[int], size: int) -> list[Image | str | dict[str, str]]:
+        more = ", …" if self.features.shape[1] > _VALUES_SHOWN else ""
+        rows = self._rows(positions)[:, :_VALUES_SHOWN].astype(float)
+        return [", ".join(f"{value:.3g}" for value in row) + more for row in rows]
+
+    def export(self, positions: Sequence[int], weights: Sequence[float], folder: Path) -> list[str]:
+        np.save(folder / "picks.npy", self._rows(positions))
+        return ["picks.npy"] * len(positions)
+
+    def _rows(self, positions: Sequence[int]) -> np.ndarray:
+        return np.asarray(self.features.take(np.asarray(positions, dtype=np.intp)))
+
+
+def read_arrays(paths: Sequence[Path], options: ReadOptions) -> Items:
+    """Open a `.npy` file or a folder of `.npy` shards, without loading it."""
+    if len(paths) > 1:
+        raise InputError("give one .npy file, or one folder that holds the shards")
+    return ArrayItems(features=handful.open_rows(paths[0]))
