@@ -1,0 +1,234 @@
+"""The exchange engine: the k atoms whose span best holds the targets (eq. 6 of the SMRS paper).
+
+With K the atoms' Gram matrix and G = K_(atoms, targets) K_(targets, atoms), it maximises
+trace(K_AA^-1 G_AA), the energy explained, over sets A of k atoms: it adds greedily, then swaps while
+that rises. Only the diagonals of K and G and the rows of chosen atoms are read. All is float64.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from handful.blocks.ops import Rows, product, squared_norms
+
+_INDEPENDENT = 1e-9  # an atom is new if this share of its squared length lies outside the span so far
+_NONE = np.empty(0, np.intp)
+
+Positions = Sequence[int] | np.ndarray
+
+
+class Gram(Protocol):
+    """A symmetric matrix that is read a few rows at a time."""
+
+    diagonal: np.ndarray
+
+    def rows(self, positions: np.ndarray) -> np.ndarray: ...
+
+
+class StoredGram:
+    """A Gram matrix held whole."""
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        self.matrix = matrix
+        self.diagonal = matrix.diagonal().astype(np.float64)
+
+    def rows(self, positions: np.ndarray) -> np.ndarray:
+        return self.matrix[positions].astype(np.float64, copy=False)
+
+
+class FactoredGram:
+    """`factor @ factor.T + constant`, of which each row is computed when it is first read."""
+
+    def __init__(self, factor: Rows, constant: float = 0.0) -> None:
+        self.factor, self.constant = factor, constant
+        self.diagonal = squared_norms(factor).astype(np.float64) + constant
+        self._known: dict[int, np.ndarray] = {}
+
+    def rows(self, positions: np.ndarray) -> np.ndarray:
+        wanted = positions.tolist()
+        if new := [position for position in wanted if position not in self._known]:
+            rows = product(self.factor[new], self.factor).astype(np.float64, copy=False) + self.constant
+            self._known.update(zip(new, rows, strict=True))
+        return np.array([self._known[position] for position in wanted]).reshape(-1, len(self.diagonal))
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """Chosen atoms, most important first, and the energy that each adds to those before it."""
+
+    picks: np.ndarray
+    gains: np.ndarray
+
+
+def exchange(
+    K: Gram,
+    G: Gram,
+    k: int,
+    *,
+    include: Positions = (),
+    allowed: np.ndarray | None = None,
+    start: Positions = (),
+    loyalty: float = 0.0,
+    tol: float = 1e-9,
+    max_rounds: int = 50,
+) -> Exchange:
+    """Choose up to `k` atoms; fewer come back only when the others add no new direction.
+
+    `include` are always chosen, count towards `k` and rank first. Others must be `allowed` (a mask).
+    The search begins from `start`, whose atoms leave only for a gain of `loyalty` times what they alone
+    explain. Swapping ends when a round gains less than `tol` of the energy explained.
+    """
+    include, start = np.asarray(include, np.intp), np.asarray(start, np.intp)
+    first = greedy(K, G, k, include=include, allowed=allowed, start=start)
+    spanning = first.picks[first.gains > 0]
+    if len(spanning) + np.isin(first.picks[first.gains == 0], include).sum() < k:
+        return first  # the span is complete, or nothing is left to explain
+    free = np.ones(len(K.diagonal), bool) if allowed is None else allowed.copy()
+    free[include] = False
+    premium = np.zeros(len(free))
+    premium[start] = loyalty
+    picks = _swap(K, G, spanning, np.isin(spanning, include), free, premium, tol, max_rounds)
+    return rank(K, G, np.concatenate([include, picks[~np.isin(picks, include)]]), len(include))
+
+
+def rank(K: Gram, G: Gram, picks: np.ndarray, n_fixed: int = 0) -> Exchange:
+    """Put `picks` in greedy order, after the first `n_fixed`, which stay."""
+    small_K, small_G = (StoredGram(gram.rows(picks)[:, picks]) for gram in (K, G))
+    ranked = greedy(small_K, small_G, len(picks), include=np.arange(n_fixed))
+    idle = np.delete(picks, ranked.picks)
+    return Exchange(np.concatenate([picks[ranked.picks], idle]), np.append(ranked.gains, np.zeros(len(idle))))
+
+
+def greedy(
+    K: Gram,
+    G: Gram,
+    k: int,
+    *,
+    include: np.ndarray = _NONE,
+    allowed: np.ndarray | None = None,
+    start: np.ndarray = _NONE,
+) -> Exchange:
+    """Take `include`, then what is new in `start`, then always the atom that gains most.
+
+    This is a pivoted Cholesky factorisation. With q_t the orthonormal direction that step t adds, r_j what
+    is left of atom j and S the targets' scatter: L_tj = q_t'a_j, M_tj = q_t'S r_j at that step,
+    den_j = r_j'r_j, num_j = r_j'S r_j, and atom j would gain num_j / den_j.
+    """
+    k = min(k, len(K.diagonal))
+    den, num = K.diagonal.copy(), G.diagonal.copy()
+    least = _INDEPENDENT * K.diagonal
+    needed = least.copy() if allowed is None else np.where(allowed, least, np.inf)
+    L, M = np.empty((2, k, len(den)))
+    given = [*start[::-1], *include[::-1]]
+    for gram in (K, G):
+        gram.rows(np.array(given, np.intp))  # in one product rather than one by one
+    picks: list[int] = []
+    gains: list[float] = []
+    t = 0
+    while len(picks) < k:
+        if given:
+            pick = int(given.pop())
+            if len(picks) >= len(include) and den[pick] <= needed[pick]:
+                continue
+        else:
+            scores = np.divide(num, den, out=np.full(len(den), -np.inf), where=den > needed)
+            pick = int(scores.argmax())
+            if scores[pick] == -np.inf:
+                break
+        picks.append(pick)
+        needed[pick] = np.inf
+        if den[pick] <= least[pick]:  # an included atom that adds nothing
+            gains.append(0.0)
+            continue
+        gain = max(num[pick] / den[pick], 0.0)
+        gains.append(gain)
+        row, length = np.array([pick]), np.sqrt(den[pick])
+        from_L = np.array([L[:t, pick], M[:t, pick]]) @ L[:t]
+        L[t] = (K.rows(row)[0] - from_L[0]) / length
+        M[t] = (G.rows(row)[0] - from_L[1] - L[:t, pick] @ M[:t]) / length - gain / 2 * L[t]
+        den -= L[t] ** 2
+        num -= 2 * L[t] * M[t]  # with the half gain folded into M, G's remainder is G - L'M - M'L
+        t += 1
+    return Exchange(np.array(picks, np.intp), np.array(gains))
+
+
+def _explained(K_AA: np.ndarray, G_AA: np.ndarray) -> tuple[float, np.ndarray]:
+    """The objective and K_AA^-1. Atoms that depend on each other score minus infinity."""
+    try:
+        J = np.linalg.inv(K_AA)
+    except np.linalg.LinAlgError:
+        return -np.inf, K_AA
+    dependence = J.diagonal() * K_AA.diagonal()
+    if dependence.min() <= 0 or dependence.max() > 10 / _INDEPENDENT:
+        return -np.inf, J
+    return float(np.vdot(J, G_AA)), J
+
+
+def swap_gains(K: Gram, G: Gram, picks: np.ndarray, J: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What atom j would add once pick i has left (k x atoms), and what pick i's leaving loses.
+
+    With J = K_AA^-1, B = J K_A:, E = J (G_A: - G_AA B), h = diag(J G_AA J) and t = B_ij / J_ii, these are
+    (num_j + 2 t E_ij + t^2 h_i) / (den_j + t B_ij) and h_i / J_ii.
+    """
+    K_A, G_A = K.rows(picks), G.rows(picks)
+    G_AA, pivots = G_A[:, picks], J.diagonal()[:, None]
+    B = product(J, K_A.T)
+    left = G_A - product(G_AA, B.T)
+    den = K.diagonal - np.einsum("ij,ij->j", K_A, B)
+    num = G.diagonal - np.einsum("ij,ij->j", G_A, B) - np.einsum("ij,ij->j", left, B)
+    h = np.einsum("ij,ij->i", J @ G_AA, J)[:, None]
+    t = B / pivots
+    top = product(2 * J, left.T)
+    top += t * h
+    top *= t
+    top += num
+    B *= t
+    B += den
+    B[B <= _INDEPENDENT * K.diagonal] = np.inf
+    top /= B
+    return top, (h / pivots)[:, 0]
+
+
+def _swap(
+    K: Gram,
+    G: Gram,
+    picks: np.ndarray,
+    locked: np.ndarray,
+    free: np.ndarray,
+    premium: np.ndarray,
+    tol: float,
+    max_rounds: int,
+) -> np.ndarray:
+    """Make many swaps a round, halving the batch until the objective, computed afresh, has risen."""
+
+    def evaluate(atoms: np.ndarray) -> tuple[float, np.ndarray]:
+        return _explained(K.rows(atoms)[:, atoms], G.rows(atoms)[:, atoms])
+
+    if locked.all():
+        return picks
+    value, J = evaluate(picks)
+    batch = len(picks)
+    for _ in range(max_rounds if value > 0 else 0):
+        table, losses = swap_gains(K, G, picks, J)
+        table[:, ~free] = -np.inf
+        table[:, picks] = -np.inf
+        best = table.argmax(axis=1)
+        gains = np.where(locked, 0, table[np.arange(len(picks)), best] - losses * (1 + premium[picks]))
+        slots = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > 1e-13 * value)]
+        slots = slots[np.sort(np.unique(best[slots], return_index=True)[1])]  # each newcomer once
+        if gains[slots].sum() <= tol * value:
+            break
+        batch = min(2 * batch, len(slots))
+        while batch:
+            trial = picks.copy()
+            trial[slots[:batch]] = best[slots[:batch]]
+            new_value, new_J = evaluate(trial)
+            if new_value - value >= 0.3 * gains[slots[:batch]].sum():
+                break
+            batch //= 2
+        if not batch:
+            break
+        picks, value, J = trial, new_value, new_J
+    return picks
