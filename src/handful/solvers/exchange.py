@@ -14,6 +14,7 @@ import numpy as np
 from handful.blocks.ops import Rows, product, squared_norms
 
 _INDEPENDENT = 1e-9  # an atom is new if this share of its squared length lies outside the span so far
+_TINY, _RESTARTS = 40, 8
 _NONE = np.empty(0, np.intp)
 
 Positions = Sequence[int] | np.ndarray
@@ -89,7 +90,16 @@ def exchange(
     free[include] = False
     premium = np.zeros(len(free))
     premium[start] = loyalty
-    picks = _swap(K, G, spanning, np.isin(spanning, include), free, premium, tol, max_rounds)
+    beginnings = [spanning]
+    if len(free) <= _TINY and not len(start):  # few atoms make deep local optima, and restarts are cheap
+        others = np.setdiff1d(np.flatnonzero(free), spanning)
+        for atom in others[:: max(1, len(others) // _RESTARTS)]:
+            again = greedy(K, G, k, include=include, allowed=allowed, start=atom[None])
+            beginnings.append(again.picks[again.gains > 0])
+    ends = [
+        _swap(K, G, picks, np.isin(picks, include), free, premium, tol, max_rounds) for picks in beginnings
+    ]
+    picks = max((end for end in ends if len(end[1]) == len(spanning)), key=lambda end: end[0])[1]
     return rank(K, G, np.concatenate([include, picks[~np.isin(picks, include)]]), len(include))
 
 
@@ -200,14 +210,14 @@ def _swap(
     premium: np.ndarray,
     tol: float,
     max_rounds: int,
-) -> np.ndarray:
+) -> tuple[float, np.ndarray]:
     """Make many swaps a round, halving the batch until the objective, computed afresh, has risen."""
 
     def evaluate(atoms: np.ndarray) -> tuple[float, np.ndarray]:
         return _explained(K.rows(atoms)[:, atoms], G.rows(atoms)[:, atoms])
 
     if locked.all():
-        return picks
+        return 0.0, picks
     value, J = evaluate(picks)
     batch = len(picks)
     for _ in range(max_rounds if value > 0 else 0):
@@ -231,4 +241,4 @@ def _swap(
         if not batch:
             break
         picks, value, J = trial, new_value, new_J
-    return picks
+    return value, picks
