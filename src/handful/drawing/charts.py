@@ -55,7 +55,7 @@ def weight_bars(weights: np.ndarray, noun: str = "row") -> str:
 def scatter_map(points: np.ndarray, labels: np.ndarray, picks: np.ndarray, numbers: Sequence[int]) -> str:
     """Items at `points`, in the colours of their `labels`, under the picks at `picks`.
 
-    `numbers` gives each pick's own label. Outliers are crosses.
+    `numbers` gives each pick's own label.
     """
     everything = np.concatenate([points, picks])
     low, extent = everything.min(axis=0), np.ptp(everything, axis=0)
@@ -64,12 +64,10 @@ def scatter_map(points: np.ndarray, labels: np.ndarray, picks: np.ndarray, numbe
     points, picks = np.split(corner + share * size, [len(points)])
 
     dots: dict[str, list[str]] = {}
-    for (x, y), label in zip(points[labels >= 0], labels[labels >= 0], strict=True):
+    for (x, y), label in zip(points, labels, strict=True):
         dots.setdefault(color(label), []).append(f"M{x:.1f} {y:.1f}h0")
     style = f'stroke-width="{3.2 if len(points) > 500 else 5}" stroke-linecap="round" opacity=".55"'
     parts = [f'<path d="{"".join(path)}" stroke="{stroke}" {style}/>' for stroke, path in dots.items()]
-    if crosses := "".join(f"M{x - 3:.1f} {y - 3:.1f}l6 6m0-6l-6 6" for x, y in points[labels < 0]):
-        parts.append(f'<path d="{crosses}" stroke="currentColor" stroke-width="1.2"/>')
     for (x, y), pick in reversed(list(zip(picks, numbers, strict=True))):
         parts.append(marker(f"{x:.1f}", y, pick, numbered=pick < _MOST_NUMBERED))
     return _chart("Map: alike items lie together", parts)

@@ -16,7 +16,7 @@ _STEPS = 150
 
 
 def lay_out(rows: Any, *, cosine: bool = False, steps: int = _STEPS) -> np.ndarray:
-    """A point in the plane for each row of an array or CSR matrix. One or two columns are drawn as they are."""
+    """A point for each row of an array or CSR matrix. One or two columns are drawn as they are."""
     n_rows, n_columns = rows.shape
     if n_columns <= 2 and isinstance(rows, np.ndarray):
         return np.column_stack([rows, np.zeros((n_rows, 2 - n_columns))]).astype(float)

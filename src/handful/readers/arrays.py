@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import handful
+from handful.blocks.source import StackedSource
 from handful.errors import InputError
 from handful.readers.items import Items, ReadOptions
 
@@ -61,11 +62,15 @@ class ArrayItems(Items):
         return ["picks.npy"] * len(positions)
 
     def _rows(self, positions: Sequence[int]) -> np.ndarray:
-        return np.asarray(self.features.take(np.asarray(positions, dtype=np.intp)))
+        """The rows as they are stored, in their own type."""
+        distinct, order = np.unique(np.asarray(positions, dtype=np.intp), return_inverse=True)
+        return np.asarray(self.features.fetch(distinct))[order]
 
 
 def read_arrays(paths: Sequence[Path], options: ReadOptions) -> Items:
-    """Open a `.npy` file or a folder of `.npy` shards, without loading it."""
-    if len(paths) > 1:
-        raise InputError("give one .npy file, or one folder that holds the shards")
-    return ArrayItems(features=handful.open_rows(paths[0]))
+    """Open `.npy` files and folders of `.npy` shards as one array, without loading them."""
+    parts = [handful.open_rows(path) for path in paths]
+    for path, part in zip(paths, parts, strict=True):
+        if part.shape[1] != parts[0].shape[1]:
+            raise InputError(f"{path} has {part.shape[1]} columns, but {paths[0]} has {parts[0].shape[1]}")
+    return ArrayItems(features=parts[0] if len(parts) == 1 else StackedSource(parts))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -31,6 +32,13 @@ class ReadOptions:
     text_column: str | None = None
     ignore: tuple[str, ...] = ()  # columns to leave out
     encoding: dict[str, Any] | None = None  # an earlier `Items.encoding`, to get features in its space
+
+    def record(self) -> dict[str, Any]:
+        """The options that the user gave, as JSON."""
+        given = {name: value for name, value in vars(self).items() if value not in (None, ())}
+        return json.loads(
+            json.dumps({name: given[name] for name in given if name != "encoding"}, default=str)
+        )
 
 
 @dataclass(frozen=True)
