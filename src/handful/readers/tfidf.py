@@ -1,0 +1,82 @@
+"""Texts as weighted word counts: TF-IDF with damped counts, on rows of unit length."""
+
+from __future__ import annotations
+
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+MAX_WORDS = 30_000
+RARE_COLUMNS = 4_096
+
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
+_TERM = rf"[\w--{UNSPACED}]+|{UNSPACED}|\p{{So}}"
+
+
+def _terms(texts: pl.Series) -> pl.DataFrame:
+    """Each `term` with the `row` that it occurs in. A text without any gets the empty term.
+
+    Terms are words and emoji. Scripts without spaces give their characters and each adjacent pair.
+    Numbers of three digits or more count as one word, since they are mostly references and amounts.
+    """
+    plain = texts.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"[0-9]{3,}", "000")
+    lists = plain.str.extract_all(_TERM).alias("term").to_frame().with_row_index("row")
+    terms = lists.explode("term").fill_null("")
+    if not plain.str.contains(UNSPACED).any():
+        return terms
+    term, row = pl.col("term"), pl.col("row")
+    character = term.str.contains(UNSPACED)
+    adjacent = character & character.shift(-1) & (row == row.shift(-1))
+    return pl.concat([terms, terms.select(row, pl.when(adjacent).then(term + term.shift(-1))).drop_nulls()])
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The words that recur in a sample of texts. Other words share `n_rare` columns, by a hash.
+
+    So a later batch about something new has features too, and its texts lie close to one another.
+    """
+
+    words: list[str]
+    counts: list[int]  # in how many of the `n_texts` each word occurs
+    n_texts: int
+    n_rare: int
+
+    @classmethod
+    def learn(cls, texts: pl.Series, most: int = MAX_WORDS, n_rare: int = RARE_COLUMNS) -> Vocabulary:
+        found = _terms(texts).unique().group_by("term").len().filter(pl.col("len") > 1)
+        found = found.sort("len", "term", descending=[True, False]).head(most)
+        return cls(found["term"].to_list(), found["len"].to_list(), len(texts), n_rare)
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        counts = np.concatenate([self.counts, np.ones(self.n_rare)])
+        return (1 + np.log((1 + self.n_texts) / (1 + counts))).astype(np.float32)
+
+    def features(self, texts: pl.Series) -> csr_array:
+        """One float32 row for each text."""
+        from scipy.sparse import coo_array
+
+        terms = _terms(texts)
+        words = pl.Series(self.words, dtype=pl.String)
+        rare = terms["term"].unique()
+        rare = rare.filter(~rare.is_in(words.implode()))
+        shared = [len(words) + zlib.crc32(word.encode()) % self.n_rare for word in rare.to_list()]
+        places = np.concatenate([np.arange(len(words)), shared]).astype(np.int32)
+        columns = terms["term"].replace_strict(pl.concat([words, rare]), places, return_dtype=pl.Int32)
+        entries = (
+            np.ones(len(terms), np.float32),
+            (terms["row"].cast(pl.Int32).to_numpy(), columns.to_numpy()),
+        )
+        rows = coo_array(entries, shape=(len(texts), len(self._weights))).tocsr()
+        rows.data = (1 + np.log(rows.data)) * self._weights[rows.indices]
+        lengths = np.sqrt(np.add.reduceat(rows.data**2, rows.indptr[:-1]))
+        rows.data /= np.repeat(lengths, np.diff(rows.indptr))
+        return rows
