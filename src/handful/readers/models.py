@@ -13,6 +13,8 @@ from handful.errors import InputError
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+IMAGE_SIDE = 256  # pictures reach an image model's own resizing with a shorter side of at least this
+
 
 def load_part(loader: str, name: str) -> Any:
     """What the transformers class `loader`, such as "AutoTokenizer", loads from a hub name or a folder."""

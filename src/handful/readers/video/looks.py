@@ -1,0 +1,64 @@
+"""Compare frames by their thumbnails."""
+
+from functools import cache
+
+import numpy as np
+
+from handful.readers.video.scan import LUMA, THUMBNAIL
+
+SKETCH = 192
+NOISE = 3  # grey levels by which compression alone moves a cell of a thumbnail
+
+_BLOCK = 512
+_FLAT = 12.0  # grey levels of contrast, below which a picture is no longer stretched
+_BRIGHTNESS = 160.0  # a change of mean brightness by this many levels counts as a wholly new picture
+
+
+def sketches(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each frame's sketch, and the contrast by which it was divided.
+
+    A sketch is a fixed random projection of the thumbnail. Unlike principal components it keeps small
+    changes, such as one line of a slide, and it is the same in every video. Brightness and contrast are
+    mostly taken out, so flicker counts for little; two unrelated photos lie about 1 apart.
+    """
+    rows = np.empty((len(thumbnails), SKETCH), np.float32)
+    contrast = np.empty(len(thumbnails), np.float32)
+    for start in range(0, len(thumbnails), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        values = thumbnails[block].astype(np.float32)
+        luma = values[:, :LUMA]
+        brightness = luma.mean(axis=1)
+        luma -= brightness[:, None]
+        values[:, LUMA:] -= 128
+        contrast[block] = np.sqrt(np.vecdot(luma, luma) / LUMA) + _FLAT
+        rows[block, 1:] = values @ _projection() / contrast[block, None]
+        rows[block, 0] = (brightness - 128) / _BRIGHTNESS
+    return rows, contrast
+
+
+@cache
+def _projection() -> np.ndarray:
+    # RandomState's stream is frozen across NumPy versions, so saved features stay comparable.
+    signs = np.random.RandomState(0).randint(0, 2, (THUMBNAIL, SKETCH - 1), np.int8) * 2 - 1
+    return signs.astype(np.float32) / np.float32(np.sqrt(LUMA * (SKETCH - 1)))
+
+
+def distances(rows: np.ndarray, these: np.ndarray, those: np.ndarray) -> np.ndarray:
+    """The distance between each pair of rows."""
+    result = np.empty(len(these), np.float32)
+    for start in range(0, len(these), 8 * _BLOCK):
+        block = slice(start, start + 8 * _BLOCK)
+        gaps = rows[these[block]] - rows[those[block]]
+        result[block] = np.sqrt(np.vecdot(gaps, gaps))
+    return result
+
+
+def differ(these: np.ndarray, those: np.ndarray) -> np.ndarray:
+    """Whether each pair of thumbnails shows two pictures, rather than one picture and noise.
+
+    Noise is small and spread out. A real change is either large, or stands out from the rest of the frame.
+    """
+    gaps = np.maximum(these, those) - np.minimum(these, those)
+    largest = gaps.max(axis=-1)
+    usual = gaps.sum(axis=-1, dtype=np.uint32) / THUMBNAIL
+    return largest > NOISE + np.minimum(12 * usual, 4 * NOISE)
