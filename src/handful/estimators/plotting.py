@@ -1,4 +1,4 @@
-"""The charts of a selection, from a bounded sample of its rows. `Selection.plot` and the report share them."""
+"""The charts of a selection, from a bounded sample of its rows, for `Selection.plot` and the report."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def plot_selection(selection: Selection, X: Any = None) -> Figure:
 
 
 def map_chart(X: Any, labels: np.ndarray, picks: Sequence[int | None], metric: str = "euclidean") -> str:
-    """A map of the rows that are not outliers. `picks` has each label's row, or None if that is not in `X`."""
+    """A map of the rows that are not outliers. `picks` has each label's row, or None if `X` lacks it."""
     source = as_source(X)
     if source.shape[0] != len(labels):
         raise InputError(f"X has {source.shape[0]:,} rows, but the selection was made from {len(labels):,}")

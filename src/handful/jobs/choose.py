@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ import numpy as np
 
 import handful
 from handful.blocks.inputs import as_source
-from handful.errors import InputError
+from handful.errors import HandfulWarning, InputError
 from handful.estimators.select import describe_picks, select
 from handful.estimators.selection import Selection
 from handful.readers.items import Items
@@ -108,9 +109,17 @@ def _by_smrs(features: Any, items: Items, settings: Settings) -> Selection:
         features, picks, mode="spanning", metric=arguments["metric"], outliers=outliers
     )
     if settings.k is not None and len(picks) < settings.k:
-        note = f"SMRS keeps {len(picks)} representatives, fewer than k={settings.k}; a larger --alpha keeps more."
+        note = f"SMRS keeps only {len(picks)} representatives; a larger --alpha keeps more."
         selection = replace(selection, notes=(*selection.notes, note))
     return selection
+
+
+@contextmanager
+def notes_not_warnings() -> Iterator[None]:
+    """Hold back a selection's warnings. They are also its notes, which `pick` raises once, at the end."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", HandfulWarning)
+        yield
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from typing import Any
 from handful.errors import InputError
 from handful.ledger import MANIFEST, read_manifest
 from handful.readers.items import Items
+from handful.readers.suffixes import kind_of, walk
 from handful.report.folder import FORMAT
 
 Known = dict[str, Any] | str
@@ -24,11 +25,14 @@ class Earlier:
     path: Path
     known: Sequence[Known]
     kind: str | None = None  # of the earlier result
+    header: Sequence[str] = ()  # of a table of earlier picks, whose rows are `known`
 
     def locate(self, items: Items, out: Path | None) -> tuple[dict[int, str | None], list[Known]]:
         """The positions of those among `items`, each with its exported file in `out`; and those not found."""
         if self.kind not in (None, items.kind):
             raise InputError(f"{self.path} holds picks from {self.kind}, but the input is {items.kind}")
+        if self.header:
+            return Earlier(self.path, self._from_table(items)).locate(items, out)
         same_folder = self.is_in(out)
         found: dict[int, str | None] = {}
         missing: list[Known] = []
@@ -47,6 +51,18 @@ class Earlier:
             )
         return found, missing
 
+    def _from_table(self, items: Items) -> Sequence[Known]:
+        """A table's rows are matched by their cells; anything else by the first column that names some."""
+        if items.kind == "table":
+            return self.known
+        rows = [row["cells"] for row in self.known if isinstance(row, dict)]
+        for name in self.header if items.kind != "array" else ():
+            cells = [row[name] for row in rows if row[name].strip()]
+            in_header, *in_cells = items.locate([name, *cells])
+            if any(position is not None for position in in_cells):
+                return cells if in_header is None else [name, *cells]  # the table has no header
+        return [row[self.header[0]] for row in rows]
+
     def is_in(self, folder: Path | None) -> bool:
         """Whether the earlier result was written to `folder`."""
         return folder is not None and folder.resolve() == self.path.resolve()
@@ -59,16 +75,25 @@ class Earlier:
 
 
 def read_earlier(path: Path) -> Earlier:
-    """Read an output folder, its manifest, or a text file with one item a line."""
+    """Read an output folder, its manifest, a folder of images, a table, or a text file of one item a line."""
     if path.is_dir() or path.name == MANIFEST:
         folder = path if path.is_dir() else path.parent
         manifest = read_manifest(folder)
+        if manifest is None and path.is_dir() and (images := [str(file) for file in walk(path, "images")]):
+            return Earlier(path, images, "images")
         if manifest is None or "picks" not in manifest:
             raise InputError(f"{folder} holds no {MANIFEST} from handful pick")
         if manifest["format"] > FORMAT:
             raise InputError(f"{folder} was written by a newer handful ({manifest['handful']}); upgrade")
         known = [*manifest.get("earlier", []), *manifest["picks"], *manifest.get("earlier_missing", [])]
         return Earlier(folder, known, manifest["kind"])
+    if kind_of(path) == "table" and path.is_file():
+        from handful.readers.tables import open_table
+        from handful.readers.tabular.export import cell_texts
+
+        table = open_table([path])
+        rows = cell_texts(table, table.take(range(len(table))))
+        return Earlier(path, [{"cells": cells} for cells in rows], header=table.names)
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except OSError as error:

@@ -22,9 +22,9 @@ _READERS = {
 }
 _OPTIONS = {
     "array": set(),
-    "images": {"model", "embeddings", "by"},
+    "images": {"model", "embeddings", "by", "crop"},
     "table": {"model", "embeddings", "by", "text_column", "ignore"},
-    "text": {"model", "embeddings"},
+    "text": {"model", "embeddings", "by"},
     "video": {"model", "embeddings", "by", "start", "end", "crop"},
 }
 WORDS = {"array": "arrays", "images": "images", "table": "tables", "text": "text files", "video": "videos"}
@@ -49,18 +49,14 @@ class Inputs:
             raise InputError(f"--{name.replace('_', '-')} does not apply to {WORDS[self.kind]}")
         for name in sorted(given & {"model", "ignore"}) if "embeddings" in given else ():
             raise InputError(f"--{name} does not apply with --embeddings, which gives the features")
-        if self.kind == "table" and "model" in given and "text_column" not in given:
-            raise InputError("--model needs --text-column to apply to a table")
         if {"ignore", "text_column"} <= given:
             raise InputError("--ignore does not apply with --text-column, which reads that column alone")
-        if self.kind != "table" and options.by not in (None, "folder"):
-            raise InputError(f"{WORDS[self.kind]} have no column {options.by!r}; they take --by folder")
 
     def read(self, options: ReadOptions) -> Items:
         """The items, with their features."""
         module, function = _READERS[self.kind]
         reader = getattr(import_module(f"handful.readers.{module}"), function)
-        items: Items = reader(self.files() if self.kind in ("text", "video") else self.paths, options)
+        items: Items = reader(self.paths, options)
         items.notes.extend(self.notes)
         return items
 

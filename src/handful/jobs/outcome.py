@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -40,6 +41,7 @@ class Outcome:
     fields: dict[str, Any]  # the manifest's account of the run
     notes: list[str] = field(default_factory=list)  # why the result differs from what was asked
     first_index: int = 0  # of the items just read, among all that a state has seen
+    export: Callable[[Path, Path], Sequence[str | None]] | None = None  # a state's, in place of the items'
 
     def __post_init__(self) -> None:
         self.notes[:0] = self.selection.notes

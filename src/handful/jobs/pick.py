@@ -13,11 +13,13 @@ import numpy as np
 
 from handful.errors import HandfulWarning, InputError
 from handful.estimators.selection import Selection
-from handful.jobs.choose import Settings, choose
+from handful.jobs.choose import Settings, choose, notes_not_warnings
 from handful.jobs.earlier import Earlier, read_earlier
 from handful.jobs.inputs import WORDS, classify
 from handful.jobs.outcome import Outcome, arrange, describe
+from handful.ledger import MANIFEST
 from handful.readers.items import Items, ReadOptions
+from handful.report import page
 from handful.report.folder import ResultFolder, check_folder, new_manifest
 from handful.report.names import item_name
 from handful.report.page import count
@@ -46,7 +48,7 @@ class PickResult:
 
     @property
     def picks(self) -> list[dict[str, Any]]:
-        """Each pick's `index`, `weight` and `rank`, with what names it, such as `path`, `frame` and `time`."""
+        """Each pick's `index`, `weight` and `rank`, and what names it, like `path`, `frame` and `time`."""
         return self.manifest["picks"]
 
     @property
@@ -144,13 +146,16 @@ def pick(
     _refuse_together("--mode smrs", mode == "smrs" or None, {"--after": after, "--by": by, "--state": state})
     if folder is not None:
         check_folder(folder)
+        taken = {(folder / name).resolve() for name in ("", MANIFEST, page.NAME)}
+        if state is not None and Path(state).resolve() in taken:
+            raise InputError(f"the result goes to {state}, so the state file needs another name")
     keep = [*paths, *(Path(path) for path in (embeddings, after) if path is not None)]
 
     if state is not None:
         from handful.jobs.current import add_batch
 
-        with add_batch(Path(state), source, options, settings, folder) as (outcome, exported):
-            return _finish(outcome, paths, options, folder, [*keep, *exported])
+        with add_batch(Path(state), source, options, settings) as outcome:
+            return _finish(outcome, paths, options, folder, keep)
     earlier = None if after is None else read_earlier(Path(after))
     outcome = pick_items(source.read(options), settings, earlier, folder, scheduler)
     if earlier is not None and earlier.is_in(folder):
@@ -167,8 +172,7 @@ def pick_items(
 ) -> Outcome:
     """Select from items that are already read."""
     fixed, missing = ({}, []) if earlier is None else earlier.locate(items, out)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", HandfulWarning)  # they come back as notes, and are raised at the end
+    with notes_not_warnings():
         selection = choose(items, settings, list(fixed), scheduler)
     weights = np.bincount(selection.labels + 1, minlength=len(selection) + 1)[1:]
     ranked = describe(items, selection.indices.tolist())
@@ -180,8 +184,9 @@ def pick_items(
     notes = []
     if missing:
         fields["earlier_missing"] = missing
-        name = missing[0] if isinstance(missing[0], str) else item_name(missing[0])
-        notes.append(f"The inputs lack {count(len(missing), 'earlier pick')}, such as {name}.")
+        example = missing[0] if isinstance(missing[0], str) else missing[0].get("path")
+        such_as = f", such as {example}" if example else ""
+        notes.append(f"The inputs lack {count(len(missing), 'earlier pick')}{such_as}.")
     return Outcome(
         items=items,
         selection=selection,

@@ -53,20 +53,17 @@ def write_outcome(outcome: Outcome, folder: ResultFolder) -> dict[str, Any]:
 
 
 def _export(outcome: Outcome, folder: ResultFolder) -> None:
-    """Pictures go into a subfolder. Other kinds make one file, which goes beside the manifest."""
-    present = [entry for entry in outcome.picks if entry.position is not None]
-    if not present:
-        return
-    scratch = folder.scratch() / "picks"
-    scratch.mkdir()
-    files = outcome.items.export(_positions(present), [entry.record["weight"] for entry in present], scratch)
-    if outcome.items.kind in ("images", "video"):
-        subfolder = folder.adopt(scratch, scratch.name)
-        names = {file: f"{subfolder}/{file}" for file in files}
-    else:
-        names = {file.name: folder.adopt(file, file.name) for file in sorted(scratch.iterdir())}
-    for entry, file in zip(present, files, strict=True):
-        entry.record["file"] = names[file]
+    scratch, picks = folder.scratch(), outcome.picks
+    files: Sequence[str | None] = []
+    if outcome.export is not None:
+        files = outcome.export(folder.path, scratch)
+    elif picks:
+        files = outcome.items.export(_positions(picks), [entry.record["weight"] for entry in picks], scratch)
+    names = {path.name: folder.adopt(path, path.name) for path in sorted(scratch.iterdir())}
+    for entry, file in zip(picks, files, strict=True):
+        if file is not None:
+            top, slash, rest = file.partition("/")
+            entry.record["file"] = names[top] + slash + rest
 
 
 def _save(folder: ResultFolder, name: str, values: np.ndarray) -> str:
@@ -104,19 +101,21 @@ def _page(outcome: Outcome, manifest: dict[str, Any]) -> page.PicksPage:
 def _picks(outcome: Outcome, n_seen: int) -> Gallery:
     items, entries = outcome.items, outcome.picks[:_MOST_SHOWN]
     members = nearest_members(outcome, min(len(entries), _MOST_EXPLAINED), _MEMBERS)
-    near = iter(_show(outcome, describe(items, sum(members, []), outcome.first_index), _SMALL))  # noqa: RUF017
+    flat = [position for positions in members for position in positions]
+    near = iter(_show(outcome, describe(items, flat, outcome.first_index), _SMALL))
     heaviest = max([1, *(entry.record["weight"] for entry in entries)])
     cards = _cards(outcome, entries, _LARGE if len(entries) <= _MOST_EXPLAINED else _MEDIUM, first_label=0)
     for label, (card, entry) in enumerate(zip(cards, entries, strict=True)):
         weight = entry.record["weight"]
         cards[label] = replace(
             card,
-            heading=f"{count(weight, items.noun)} · {weight / n_seen:.{0 if weight >= 0.01 * n_seen else 2}%}",
+            heading=f"{count(weight, items.noun)} · {_percent(weight / n_seen)}",
             share=weight / heaviest,
             facts=_spans_in_words(entry.record) if entry.record.get("spans") else "",
             members=[next(near) for _ in members[label]] if label < len(members) else [],
         )
-    lead = f"{'In time order' if items.clips else 'Most important first'}, each with the number of {items.noun}s that it stands for"
+    order = "In time order" if items.clips else "Most important first"
+    lead = f"{order}, each with the number of {items.noun}s that it stands for"
     if items.clips:
         lead += " and near frames from across that time."
     elif cards and isinstance(cards[0].item.preview, dict):
@@ -178,6 +177,10 @@ def _show(outcome: Outcome, entries: Sequence[Entry], size: int) -> list[Shown]:
 
 def _positions(entries: Sequence[Entry]) -> list[int]:
     return [entry.position for entry in entries if entry.position is not None]
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.01 else f"{100 * share:.1g}%" if share >= 1e-4 else "<0.01%"
 
 
 def _rest(n_shown: int, total: int) -> str:

@@ -53,18 +53,22 @@ class ArrayItems(Items):
         return [position if 0 <= position < len(self) else None for position in positions]
 
     def preview(self, positions: Sequence[int], size: int) -> list[Image | str | dict[str, str]]:
-        more = ", …" if self.features.shape[1] > _VALUES_SHOWN else ""
-        rows = self._rows(positions)[:, :_VALUES_SHOWN].astype(float)
-        return [", ".join(f"{value:.3g}" for value in row) + more for row in rows]
+        return [show_values(row) for row in self.rows(positions)]
 
     def export(self, positions: Sequence[int], weights: Sequence[float], folder: Path) -> list[str]:
-        np.save(folder / "picks.npy", self._rows(positions))
+        np.save(folder / "picks.npy", self.rows(positions))
         return ["picks.npy"] * len(positions)
 
-    def _rows(self, positions: Sequence[int]) -> np.ndarray:
+    def rows(self, positions: Sequence[int]) -> np.ndarray:
         """The rows as they are stored, in their own type."""
         distinct, order = np.unique(np.asarray(positions, dtype=np.intp), return_inverse=True)
         return np.asarray(self.features.fetch(distinct))[order]
+
+
+def show_values(row: np.ndarray) -> dict[str, str]:
+    """A row's first values, by column."""
+    cells = {str(column): f"{float(value):.4g}" for column, value in enumerate(row[:_VALUES_SHOWN])}
+    return cells | ({"…": "…"} if len(row) > _VALUES_SHOWN else {})
 
 
 def read_arrays(paths: Sequence[Path], options: ReadOptions) -> Items:

@@ -7,6 +7,7 @@ import itertools
 import json
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
@@ -20,10 +21,14 @@ from handful.ledger import MANIFEST, own_files, read_manifest
 FORMAT = 1
 
 
-def file_digest(path: Path) -> str:
-    """A short fingerprint of the file's bytes."""
+def file_digest(path: Path, n_bytes: int = sys.maxsize) -> str:
+    """A short fingerprint of the file, or of its first `n_bytes`."""
+    digest = hashlib.sha256()
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        while piece := file.read(min(n_bytes, 1 << 20)):
+            digest.update(piece)
+            n_bytes -= len(piece)
+    return digest.hexdigest()[:16]
 
 
 def check_folder(path: Path) -> None:
