@@ -12,7 +12,7 @@ from handful.readers.suffixes import walk
 from handful.readers.tabular.encoders import Encoder, Ignored, Words
 from handful.readers.tabular.features import encode, feature_ranges, group_labels
 from handful.readers.tabular.formats import Source
-from handful.readers.tabular.infer import AN_ID, adapt_encoders, infer_encoders
+from handful.readers.tabular.infer import A_NAME, AN_ID, adapt_encoders, infer_encoders, named_as_id
 from handful.readers.tabular.rows import TableItems
 from handful.readers.tabular.store import Table
 from handful.readers.text import text_items
@@ -83,6 +83,7 @@ def table_items(table: Table, encoders: Sequence[Encoder], options: ReadOptions)
         reasons = ", ".join(f"{encoder.name!r} ({encoder.use})" for encoder in encoders[:5])
         raise InputError(f"no column is left to compare rows by: {reasons}; for words, use --text-column")
     ranges = feature_ranges(encoders)
+    ids = [encoder.name for encoder in encoders if encoder.use == AN_ID]
     groups = None if options.by is None else group_labels(table, table.require(options.by))
     return TableItems(
         features=encode(table, encoders),
@@ -91,7 +92,8 @@ def table_items(table: Table, encoders: Sequence[Encoder], options: ReadOptions)
         notes=table.notes,
         columns=[ColumnUse(encoder.name, encoder.use, ranges[encoder.name]) for encoder in encoders],
         table=table,
-        ids=[encoder.name for encoder in encoders if encoder.use.startswith(AN_ID)],
+        id_column=next(filter(named_as_id, ids), ids[0] if ids else None),
+        name_column=next((encoder.name for encoder in encoders if encoder.use == A_NAME), None),
     )
 
 
@@ -112,4 +114,5 @@ def _embedded_rows(table: Table, options: ReadOptions) -> TableItems:
             ColumnUse(name, "groups the rows" if name == by else unused, range(0)) for name in table.names
         ],
         table=table,
+        id_column=next(filter(named_as_id, table.names), None),
     )

@@ -20,6 +20,7 @@ from handful.readers.tfidf import Vocabulary
 MAX_LEVELS = 64
 _WILD = 10  # a value this many times further out than nine in ten of the others does not set the scale
 _KNEE = 6.0  # beyond this many standard deviations, distance grows only by its logarithm
+_LEAST_WIDTH = 6  # of a category: room for 64 different vectors of signs
 _TEXT_WIDTH = 48
 
 
@@ -135,7 +136,7 @@ class Category(Encoder):
 
     @property
     def width(self) -> int:
-        return max(len(self.levels), 4)
+        return max(len(self.levels), _LEAST_WIDTH)
 
     def fill(self, cells: pl.Series, out: np.ndarray) -> None:
         values, positions = distinct(cells)

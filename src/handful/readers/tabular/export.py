@@ -17,7 +17,7 @@ from handful.readers.tabular.formats import ORIGINAL
 from handful.readers.tabular.store import Table
 
 # A spreadsheet runs a cell that starts with one of these signs, unless the sign is that of a number.
-_FORMULA = re.compile(r"\s*(?:[=@]|[+-](?![\d.,\s$€£%-]*(?:[eE][+-]?\d+)?\s*$|(?i:inf|infinity|nan)$))")
+_FORMULA = re.compile(r"\s*(?:[=@]|[+-](?!-*[\d.,\s$€£%]*(?:[eE][+-]?\d+)?\s*$|(?i:inf|infinity|nan)$))")
 
 
 def cell_texts(table: Table, rows: pl.DataFrame) -> list[dict[str, str]]:

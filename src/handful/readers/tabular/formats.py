@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date, time, timedelta
-from itertools import islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -21,6 +21,7 @@ from handful.readers.tabular.layout import HEAD_ROWS, check_width, data_rows, fi
 ORIGINAL = " original"
 BLOCK_LINES = 20_000
 BLOCK_CELLS = 1 << 23
+_RECORD_CHARS = 1 << 21
 
 _FORMATS = {".parquet": "parquet", ".pq": "parquet", ".jsonl": "jsonl", ".ndjson": "jsonl", ".xlsx": "xlsx"}
 _TYPE_LETTERS = {bool: "b", float: "n", int: "n"}
@@ -97,38 +98,44 @@ def _read_records(path: Path) -> Iterator[pl.DataFrame]:
     """JSON Lines. Numbers stay the text that was saved, and nested objects become columns like `user.age`."""
     decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
     with open_text(path, "utf-8-sig") as file:
-        numbered = ((number, line.strip()) for number, line in enumerate(file, 1) if not line.isspace())
-        while lines := list(islice(numbered, BLOCK_LINES)):
-            columns: dict[str, list[str | None]] = {}
-            for row, (number, line) in enumerate(lines):
-                try:
-                    record = decode(line)
-                except (json.JSONDecodeError, RecursionError) as error:
-                    cause = getattr(error, "msg", "nested too deeply")
-                    raise InputError(f"{path}: line {number} is not one JSON object ({cause})") from None
-                if not isinstance(record, dict):
-                    raise InputError(f"{path}: line {number} is not a JSON object; each line must be one row")
-                _spread(record, "", columns, row, len(lines))
-                check_width(len(columns), path)
-            block = pl.DataFrame(dict(zip(unique_names(columns), columns.values(), strict=True)))
-            yield block.cast(pl.String).with_columns(pl.Series(ORIGINAL, [line for _, line in lines]))
+        above = 0
+        while lines := file.readlines(_RECORD_CHARS):
+            records, originals = [], []
+            for number, line in enumerate(map(str.strip, lines), above + 1):
+                if line:
+                    try:
+                        records.append(decode(line))
+                    except (json.JSONDecodeError, RecursionError) as error:
+                        cause = getattr(error, "msg", "nested too deeply")
+                        raise InputError(f"{path}: line {number} is not one JSON object ({cause})") from None
+                    if line[0] != "{":
+                        raise InputError(f"{path}: line {number} is not a JSON object, as each row must be")
+                    originals.append(line)
+            columns = list(_columns(records, "", path))
+            names = [*unique_names(name for name, _ in columns), ORIGINAL]
+            cells = [*(cells for _, cells in columns), originals]
+            yield pl.DataFrame([pl.Series(*column, pl.String) for column in zip(names, cells, strict=True)])
+            above += len(lines)
 
 
-def _spread(
-    record: dict[str, Any], prefix: str, columns: dict[str, list[Any]], row: int, n_rows: int
-) -> None:
-    for key, value in record.items():
-        if type(value) is dict:
-            _spread(value, f"{prefix}{key}.", columns, row, n_rows)
-        elif value is not None:
-            cells = columns.get(prefix + key) or columns.setdefault(prefix + key, [None] * n_rows)
-            cells[row] = value if type(value) is str else _json_cell(value)
+def _columns(records: list[dict[str, Any]], prefix: str, path: Path) -> Iterator[tuple[str, list[Any]]]:
+    keys = dict.fromkeys(chain.from_iterable(records))
+    check_width(len(keys), path)
+    for key in keys:
+        cells = [record.get(key) for record in records]
+        types = set(map(type, cells)) - {type(None)}
+        if dict in types:
+            yield from _columns([c if type(c) is dict else {} for c in cells], f"{prefix}{key}.", path)
+        if types - {str}:
+            cells = [None if c is None or type(c) is dict else _json_cell(c) for c in cells]
+        if types != {dict}:
+            yield prefix + key, cells
 
 
 def _json_cell(value: Any) -> str:
-    if isinstance(value, list):
-        return "[" + ", ".join(item if type(item) is str else _json_cell(item) for item in value) + "]"
-    return json.dumps(value, ensure_ascii=False)
+    if type(value) is not list:
+        return value if type(value) is str else json.dumps(value, ensure_ascii=False)
+    return f"[{', '.join(value if set(map(type, value)) == {str} else map(_json_cell, value))}]"
 
 
 def _read_sheet(path: Path, notes: list[str]) -> Iterator[pl.DataFrame]:

@@ -31,26 +31,25 @@ from handful.readers.tabular.store import Table
 from handful.readers.tfidf import UNSPACED, Vocabulary
 
 AN_ID = "ignored: an id"
-_CODE_NAME = re.compile(
-    r"(^|[\W_])(id|uuid|guid|zip|zipcode|postcode|postal.?code|phone|sku|isbn)$|^id[\W_]|^unnamed: 0$"
-    r"|^(row|user|customer|client|passenger|patient|order|product|item|sample|record|employee)id$",
-    re.IGNORECASE,
+A_NAME = "ignored: an id or name, as most values differ"
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid|sku|isbn)$|^id[\W_]"
+    r"|^(row|user|customer|client|passenger|patient|order|product|item|sample|record|employee)id$)|[a-z]I[dD]$"
 )
-_CAMEL_ID = re.compile(r"[a-z]I[dD]$")
+_CODE_NAME = re.compile(r"(^|[\W_])(zip|zip.?code|postcode|postal.?code|phone)$|^unnamed: 0$", re.IGNORECASE)
+_LIST_START = re.compile(r"\s*\[\s*-?[0-9.]")
 _TIME_NAME = re.compile(r"date|time|day|year", re.IGNORECASE)
 _MOST_WORDS = 1_000
 
 
-def _spellings(table: Table, names: Sequence[str], known: dict[str, str]) -> dict[str, Spelling]:
-    first = table.sources[0]
-    separator = first.dialect.separator if first.format == "csv" else None
-    return spellings({name: table.sample.get_column(name) for name in names}, separator, known)
+def named_as_id(name: str) -> bool:
+    return bool(_ID_NAME.search(name))
 
 
 def infer_encoders(table: Table, names: Sequence[str]) -> list[Encoder]:
     """An encoder for each of the columns `names`."""
     vectors = {name: vector for name in names if (vector := _vector(table.sample.get_column(name)))}
-    spelled = _spellings(table, [name for name in names if name not in vectors], {})
+    spelled = spellings(table, [name for name in names if name not in vectors], {})
     encoders = [vectors.get(name) or _encoder(table, name, spelled.get(name)) for name in names]
     others = sum(bool(encoder.width) for encoder in encoders) - len(vectors)
     for vector in vectors.values():
@@ -68,7 +67,7 @@ def adapt_encoders(table: Table, earlier: Sequence[Encoder]) -> list[Encoder]:
         if name is not None:
             encoders.append(replace(encoder, name=name))
     numbers = [encoder for encoder in encoders if isinstance(encoder, Number)]
-    spelled = _spellings(table, [e.name for e in numbers], {e.name: e.spelling for e in numbers})
+    spelled = spellings(table, [e.name for e in numbers], {e.name: e.spelling for e in numbers})
     for encoder in numbers:
         cells, spelling = table.sample.get_column(encoder.name), spelled.get(encoder.name)
         kind = type(encoder).__name__.lower()
@@ -91,7 +90,7 @@ def adapt_encoders(table: Table, earlier: Sequence[Encoder]) -> list[Encoder]:
 
 def _encoder(table: Table, name: str, spelling: Spelling | None) -> Encoder:
     cells = table.sample.get_column(name)
-    named_code = bool(_CODE_NAME.search(name) or _CAMEL_ID.search(name))
+    named_code = bool(_CODE_NAME.search(name)) or named_as_id(name)
     if spelling is None:
         return _labelled(table, cells, named_code)
     way = str(spelling.way)
@@ -152,7 +151,7 @@ def _labelled(table: Table, cells: pl.Series, is_code: bool) -> Encoder:
     if is_code and (len(filled) > MAX_LEVELS or mostly_distinct or len(filled) == n_cells > 1):  # type: ignore[operator]
         return Ignored(name, AN_ID)
     if mostly_distinct:
-        return Ignored(name, "ignored: an id or name, as most values differ")
+        return Ignored(name, A_NAME)
     size = f"{'at least ' if len(table.sample) < len(table) and levels['n'][-1] == 1 else ''}{len(filled):,}"
     use = f"category, {size} values" if len(levels) > 1 else "category, constant"
     if len(filled) < len(levels):
@@ -171,8 +170,8 @@ def _is_prose(texts: pl.Series) -> bool:
 def _vector(cells: pl.Series) -> Vector | None:
     """The encoder of a column that holds lists of numbers, all of one length."""
     if cells.dtype == pl.String:
-        first = cells.head(100).drop_nulls() if cells.null_count() == 0 else cells.drop_nulls().head(100)
-        if not first.str.contains(r"^\s*\[\s*-?[0-9.]").any():
+        first = (cells.drop_nulls() if cells.null_count() else cells)[:8].to_list()
+        if not any(_LIST_START.match(cell) for cell in first):
             return None
     elif not (isinstance(cells.dtype, pl.List | pl.Array) and cells.dtype.inner.is_numeric()):
         return None

@@ -50,7 +50,7 @@ def unique_names(names: Iterable[str]) -> list[str]:
             seen[name_key(base)] += 1
             name = f"{base} ({seen[name_key(base)]})"
         seen[name_key(name)] += 1
-        result.append(name)
+        result.append(re.sub(r"^(\*|\^.*\$)$", r"\1 ", name))  # or Polars would take it for a pattern
     return result
 
 
@@ -98,6 +98,9 @@ def find_layout(head: Sequence[Row], source: object) -> Layout:
             top = order[order.index(top) - 1]
 
     header = list(head[top])
+    width = max(
+        len(header), sorted(len(head[i]) for i in order if i >= top)[(len(order) - order.index(top)) // 2]
+    )
     if len(header) == width - 1 and common[-1] == width - 1:
         header.insert(0, "")  # R writes no cell above its row names
     layout = Layout(unique_names(header + [""] * (width - len(header))), top + 1, header)

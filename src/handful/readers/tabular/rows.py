@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +28,8 @@ class TableItems(Items):
     noun = "row"
 
     table: Table
-    ids: Sequence[str] = field(default_factory=list)  # columns whose values name a row
+    id_column: str | None = None
+    name_column: str | None = None  # one whose values mostly differ, such as file names
 
     def describe(self, positions: Sequence[int]) -> list[dict[str, Any]]:
         rows = cell_texts(self.table, self.table.take(positions))
@@ -46,14 +47,13 @@ class TableItems(Items):
         return [write_rows(self.table, self.table.take(positions), weights, folder)] * len(positions)
 
     def locate(self, known: Sequence[dict[str, Any] | str]) -> list[int | None]:
-        """A line that the user wrote is a value of the id column or, without one, a row's index."""
-        if all(isinstance(item, str) for item in known) and not self.ids:
-            try:
-                positions = [int(str(item)) for item in known]
-            except ValueError as error:
-                raise InputError(f"the table has no id column, so list rows by index ({error})") from None
-            return [position if 0 <= position < len(self) else None for position in positions]
-        rows = [{self.ids[0]: item} if isinstance(item, str) else item.get("cells") for item in known]
+        """A line that the user wrote is a row's id or, in a table without ids, its index or its name."""
+        column = self.id_column or self.name_column
+        if self.id_column is None and all(isinstance(item, str) and item.isdecimal() for item in known):
+            return [position if (position := int(str(item))) < len(self) else None for item in known]
+        if column is None and any(isinstance(item, str) for item in known):
+            raise InputError("the table has no id column, so a list must give rows by their index")
+        rows = [{column: item} if isinstance(item, str) else item.get("cells") for item in known]
         if not all(isinstance(row, dict) for row in rows):
             raise InputError("the earlier picks are not rows of a table")
         return find_rows(self.table, rows, known)  # type: ignore[arg-type]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,8 @@ import polars as pl
 from handful.errors import InputError
 from handful.readers.tabular import dates, numbers
 from handful.readers.tabular.cells import as_text, distinct, is_blank
+from handful.readers.tabular.formats import ORIGINAL
+from handful.readers.tabular.store import Table
 
 _GLANCE = 200  # cells that tell whether a column is worth reading as numbers or dates
 _WAYS = {"number": (".", ","), "date": ("day", "month")}
@@ -27,38 +30,50 @@ class Spelling:
     example: str = ""  # of the unreadable cells
 
 
-def spellings(
-    columns: dict[str, pl.Series], separator: str | None, known: dict[str, str]
-) -> dict[str, Spelling]:
-    """The spelling of each column that holds numbers or dates, with its `way` settled.
+def spellings(table: Table, names: Sequence[str], known: dict[str, str]) -> dict[str, Spelling]:
+    """The spelling of each of the columns `names` that holds numbers or dates, with its `way` settled.
 
-    `separator` is that of a delimited file, and `known` gives the ways of an earlier batch.
+    `known` gives the ways of an earlier batch.
     """
+    first = table.sources[0]
+    separator = first.dialect.separator if first.format == "csv" else None
+    columns = {name: table.sample.get_column(name) for name in names}
     plain = {name for name, cells in columns.items() if numbers.plain_numbers(cells) is not None}
-    found = {
-        name: Spelling("number") if name in plain else _spelling(cells) for name, cells in columns.items()
-    }
-    if separator == ";" or (separator and any(s and s.way == "," for s in found.values())):
-        found |= {name: _points(columns[name]) for name in plain}  # here, 1.234 may be a thousand
+    found = {name: None if name in plain else _spelling(cells) for name, cells in columns.items()}
+    typed = plain
+    if separator == ";" or any(spelling and spelling.way == "," for spelling in found.values()):
+        typed = plain - _saved_as_text(table)
+        found |= {name: _points(columns[name]) for name in plain - typed}  # here, 1.234 may be a thousand
     spelled = {name: spelling for name, spelling in found.items() if spelling}
     shown = {spelling.way for spelling in spelled.values()}
-    for name, spelling in spelled.items():
+    unsettled = {name: spelling for name, spelling in spelled.items() if spelling.way is None}
+    if unsettled and not shown & {".", ","}:
+        pointed = (_points(columns[name]).way for name in typed & _saved_as_text(table))
+        shown.add("." if separator == "," or any(pointed) else None)
+    for name, spelling in unsettled.items():
         ways = _WAYS[spelling.kind]
-        if spelling.way is None:
-            others = [way for way in ways if way in shown]
-            if len(others) == 1 and (spelling.kind == "date" or separator):
-                spelling.way = others[0]
-            elif spelling.unclear is None:
-                spelling.way = ways[0]
-            elif known.get(name) in ways:
-                spelling.way = known[name]
-            elif spelling.kind == "number" and (
-                separator == "," or (plain and not others and separator != ";")
-            ):
-                spelling.way = "."
-            else:
-                raise _ambiguous(name, spelling)
-    return spelled
+        others = [way for way in ways if way in shown]
+        if len(others) == 1:
+            spelling.way = others[0]
+        elif known.get(name) in ways:
+            spelling.way = known[name]
+        elif spelling.unclear is None:
+            spelling.way = ways[0]
+        else:
+            raise _ambiguous(name, spelling)
+    return spelled | {name: Spelling("number", ".") for name in typed}
+
+
+def _saved_as_text(table: Table) -> set[str]:
+    """The columns whose numbers follow someone's locale, as opposed to the file format's own notation."""
+    if table.sources[0].format == "xlsx" and len(table.sources) == 1:
+        types = table.sample.get_column(ORIGINAL).str
+        fractions = (table.sample.get_column(name).str.contains(".", literal=True) for name in table.names)
+        typed = (
+            (fraction & (types.slice(place, 1) == "n")).any() for place, fraction in enumerate(fractions)
+        )
+        return {name for name, own in zip(table.names, typed, strict=True) if not own}
+    return set(table.names) if table.sources[0].format == "csv" else set()
 
 
 def _ambiguous(name: str, spelling: Spelling) -> InputError:
