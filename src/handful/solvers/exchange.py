@@ -5,9 +5,9 @@ trace(K_AA^-1 G_AA), the energy explained, over sets A of k atoms: it adds greed
 that rises. Only the diagonals of K and G and the rows of chosen atoms are read. All is float64.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,6 +18,7 @@ _TINY, _RESTARTS = 40, 8
 _NONE = np.empty(0, np.intp)
 
 Positions = Sequence[int] | np.ndarray
+Swaps = tuple[np.ndarray, np.ndarray, np.ndarray]  # the slots to refill, their newcomers, the gains expected
 
 
 class Gram(Protocol):
@@ -40,17 +41,22 @@ class StoredGram:
 
 
 class FactoredGram:
-    """`factor @ factor.T + constant`, of which each row is computed when it is first read."""
+    """`factor @ factor.T + constant + ridge * I`, of which each row is computed when it is first read.
 
-    def __init__(self, factor: Rows, constant: float = 0.0) -> None:
-        self.factor, self.constant = factor, constant
-        self.diagonal = squared_norms(factor).astype(np.float64) + constant
+    Given one constant for each atom, entry (i, j) gets the mean of the two.
+    """
+
+    def __init__(self, factor: Rows, constant: float | np.ndarray = 0.0, ridge: float = 0.0) -> None:
+        self.factor, self.ridge = factor, ridge
+        self.halves = np.full(factor.shape[0], 0.5) * constant
+        self.diagonal = squared_norms(factor) + 2 * self.halves + ridge
         self._known: dict[int, np.ndarray] = {}
 
     def rows(self, positions: np.ndarray) -> np.ndarray:
         wanted = positions.tolist()
         if new := [position for position in wanted if position not in self._known]:
-            rows = product(self.factor[new], self.factor).astype(np.float64, copy=False) + self.constant
+            rows = product(self.factor[new], self.factor) + (self.halves + self.halves[new, None])
+            rows[np.arange(len(new)), new] = self.diagonal[new]
             self._known.update(zip(new, rows, strict=True))
         return np.array([self._known[position] for position in wanted]).reshape(-1, len(self.diagonal))
 
@@ -164,7 +170,7 @@ def greedy(
     return Exchange(np.array(picks, np.intp), np.array(gains))
 
 
-def _explained(K_AA: np.ndarray, G_AA: np.ndarray) -> tuple[float, np.ndarray]:
+def explained(K_AA: np.ndarray, G_AA: np.ndarray) -> tuple[float, np.ndarray]:
     """The objective and K_AA^-1. Atoms that depend on each other score minus infinity."""
     try:
         J = np.linalg.inv(K_AA)
@@ -196,7 +202,7 @@ def swap_gains(K: Gram, G: Gram, picks: np.ndarray, J: np.ndarray) -> tuple[np.n
     top += num
     B *= t
     B += den
-    B[B <= _INDEPENDENT * K.diagonal] = np.inf
+    B[_INDEPENDENT * K.diagonal >= B] = np.inf
     top /= B
     return top, (h / pivots)[:, 0]
 
@@ -211,34 +217,48 @@ def _swap(
     tol: float,
     max_rounds: int,
 ) -> tuple[float, np.ndarray]:
-    """Make many swaps a round, halving the batch until the objective, computed afresh, has risen."""
-
     def evaluate(atoms: np.ndarray) -> tuple[float, np.ndarray]:
-        return _explained(K.rows(atoms)[:, atoms], G.rows(atoms)[:, atoms])
+        return explained(K.rows(atoms)[:, atoms], G.rows(atoms)[:, atoms])
 
-    if locked.all():
-        return 0.0, picks
-    value, J = evaluate(picks)
-    batch = len(picks)
-    for _ in range(max_rounds if value > 0 else 0):
-        table, losses = swap_gains(K, G, picks, J)
+    def propose(atoms: np.ndarray, J: np.ndarray) -> Swaps:
+        table, losses = swap_gains(K, G, atoms, J)
         table[:, ~free] = -np.inf
-        table[:, picks] = -np.inf
+        table[:, atoms] = -np.inf
         best = table.argmax(axis=1)
-        gains = np.where(locked, 0, table[np.arange(len(picks)), best] - losses * (1 + premium[picks]))
-        slots = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > 1e-13 * value)]
+        gains = np.where(locked, 0, table[np.arange(len(atoms)), best] - losses * (1 + premium[atoms]))
+        slots = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > 0)]
         slots = slots[np.sort(np.unique(best[slots], return_index=True)[1])]  # each newcomer once
-        if gains[slots].sum() <= tol * value:
+        return slots, best[slots], gains[slots]
+
+    return (0.0, picks) if locked.all() else climb(picks, evaluate, propose, tol, max_rounds)
+
+
+def climb(
+    picks: np.ndarray,
+    evaluate: Callable[[np.ndarray], tuple[float, Any]],
+    propose: Callable[[np.ndarray, Any], Swaps],
+    tol: float,
+    max_rounds: int,
+) -> tuple[float, np.ndarray]:
+    """Make many swaps a round, halving the batch until the objective, computed afresh, has risen.
+
+    `evaluate` gives the objective and whatever `propose` needs besides the picks.
+    """
+    value, state = evaluate(picks)
+    batch = len(picks)
+    for _ in range(max_rounds if np.isfinite(value) else 0):
+        slots, newcomers, gains = propose(picks, state)
+        if gains.sum() <= max(tol, 1e-13) * abs(value):
             break
-        batch = min(2 * batch, len(slots))
+        batch = min(4 * batch, len(slots))
         while batch:
             trial = picks.copy()
-            trial[slots[:batch]] = best[slots[:batch]]
-            new_value, new_J = evaluate(trial)
-            if new_value - value >= 0.3 * gains[slots[:batch]].sum():
+            trial[slots[:batch]] = newcomers[:batch]
+            new_value, new_state = evaluate(trial)
+            if new_value - value >= 0.3 * gains[:batch].sum():
                 break
             batch //= 2
         if not batch:
             break
-        picks, value, J = trial, new_value, new_J
+        picks, value, state = trial, new_value, new_state
     return value, picks

@@ -1,0 +1,232 @@
+"""From a row source to ranked picks: settle the numbers, set outliers aside, sample, solve, label."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from handful.blocks.nearest import Assignment, assign
+from handful.blocks.ops import is_sparse, squared_distances, squared_norms
+from handful.blocks.source import RowSource
+from handful.solvers import auto_k
+from handful.solvers.extreme import extreme, hull_errors
+from handful.solvers.far_rows import gap_cut, real_groups
+from handful.solvers.outliers import Overflow, Survey, survey
+from handful.solvers.sample import Sample, sample_rows
+from handful.solvers.sampling import draw
+from handful.solvers.spanning import affine_hull, spanning, spanning_curve
+from handful.solvers.typical import typical, typical_curve
+
+SAMPLE_ROWS = 12288
+_SAMPLE_VALUES = 1 << 27
+
+
+def _none() -> np.ndarray:
+    return np.empty(0, np.intp)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to pick. The per-row arrays are None when all rows are alike."""
+
+    k: int | None  # None: choose it
+    mode: str = "typical"
+    include: np.ndarray = field(default_factory=_none)
+    allowed: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    drop_outliers: bool = True
+    min_group_size: int = 5
+    counts: np.ndarray | None = None  # items that each row stands for, when sizing groups
+    start: np.ndarray = field(default_factory=_none)  # earlier picks
+    loyalty: float = 0.0  # how strongly to keep them
+
+
+@dataclass(frozen=True)
+class Choice:
+    picks: np.ndarray
+    assignment: Assignment  # in the source's own units, with -1 as the outliers' label
+    survey: Survey
+    mass: np.ndarray | None  # the weights, with 0 for outliers
+    notes: tuple[str, ...] = ()
+
+
+def settle(source: RowSource) -> RowSource:
+    """The view under which distances are accurate: centred, of moderate size, and float32 if that suffices."""
+    n, m = source.shape
+    rows = source.take(np.arange(0, n, -(-n // 128)))
+    values = rows.data if is_sparse(rows) else rows
+    if not np.isfinite(values).all():
+        source.refuse_non_finite()
+    shift = None
+    if not is_sparse(rows):
+        shift = np.sort(rows[:: max(1, len(rows) // 32)], axis=0)
+        shift = shift[len(shift) // 4 : len(shift) - len(shift) // 4].mean(axis=0)
+        shift = shift.astype(np.float32).astype(np.float64) if np.abs(shift).max() < 1e30 else shift
+        values = rows = rows - shift
+    size = float(np.abs(values).max(initial=0))
+    scale = 1.0 if not size or 2**-20 < size < 2**20 else 2.0 ** -max(np.frexp(size)[1], -1000)
+    single = False
+    if m >= 8 and n > 256:
+        rows = rows * scale
+        squares = squared_distances(rows, rows)
+        longest = squared_norms(rows).max()
+        squares[squares <= 1e-12 * longest] = np.inf
+        single = 1e-3 * longest < np.median(squares.min(axis=1)) < np.inf
+        if single and shift is not None and squared_norms(shift[None])[0] * scale**2 < 2 * longest:
+            shift = None  # near enough to the origin; this saves a copy of every block
+    return source.viewed(dtype=np.float32 if single else np.float64, shift=shift, scale=scale)
+
+
+def choose(source: RowSource, request: Request, rng: np.random.Generator) -> Choice:
+    source = settle(source)
+    try:
+        found = _survey(source, request, rng)
+    except Overflow:
+        source = source.viewed(dtype=np.float64)
+        try:
+            found = _survey(source, request, rng)
+        except Overflow:
+            source.refuse_non_finite()
+    mass, allowed = request.weights, request.allowed
+    if len(found.outliers):
+        mass = np.ones(source.shape[0], np.float32) if mass is None else mass.copy()
+        mass[found.outliers] = 0
+    if mass is not None:
+        allowed = mass > 0 if allowed is None else allowed & (mass > 0)
+    start = request.start if allowed is None else request.start[allowed[request.start]]
+    request = replace(request, weights=mass, allowed=allowed, start=start)
+
+    picks, notes = _pick(source, request, rng)
+    if not len(picks):
+        return Choice(picks, _unassigned(source, mass), found, mass, notes)
+    assignment = label(source, picks, mass, request.mode, rng)
+    if request.mode != "extreme" and len(missed := _missed_groups(source, picks, assignment, request, rng)):
+        picks, notes = _pick(source, replace(request, k=len(picks)), rng, missed)
+        assignment = label(source, picks, mass, request.mode, rng)
+    assignment.labels[found.outliers] = -1
+    return Choice(picks, assignment, found, mass, notes)
+
+
+def _survey(source: RowSource, request: Request, rng: np.random.Generator) -> Survey:
+    """Rows of no weight are left out, and score 0."""
+    weights, counts = request.weights, request.counts
+    with np.errstate(over="ignore", invalid="ignore"):
+        if weights is None or weights.all():
+            found = survey(source, counts, request.min_group_size, rng)
+        else:
+            present, scores = np.flatnonzero(weights), np.zeros(len(weights), np.float32)
+            counts = None if counts is None else counts[present]
+            part = survey(source.subset(present), counts, request.min_group_size, rng)
+            scores[present] = part.scores
+            found = Survey(scores, present[part.outliers])
+    outliers = found.outliers[~np.isin(found.outliers, request.include)] if request.drop_outliers else _none()
+    return Survey(found.scores, outliers)
+
+
+def _pick(
+    source: RowSource, request: Request, rng: np.random.Generator, required: np.ndarray | None = None
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """The included rows, the solver's picks, then the `required` rows; and notes for the user."""
+    required = _none() if required is None else required
+    given = np.concatenate([request.include, required])
+
+    def sample_for(k: int, given: np.ndarray) -> Sample:
+        size = max(SAMPLE_ROWS, 32 * k)
+        if not source.sparse:
+            size = min(size, max(_SAMPLE_VALUES // source.shape[1], 1024, 6 * k))
+        start = request.start[~np.isin(request.start, given)]
+        return sample_rows(source, size, k - len(given), request.weights, request.allowed, given, start, rng)
+
+    sample = sample_for(request.k or len(given) + auto_k.MOST, given)
+    k = _automatic_k(sample, request, rng) if request.k is None else request.k - len(given)
+    k = min(k, int(sample.free.sum()))
+    picks, notes = _none(), ()
+    if k > 0 and request.mode == "spanning":
+        picks = sample.positions[spanning(sample, k, rng, request.loyalty)]
+    elif k > 0 and request.mode == "extreme":
+        picks = extreme(source, request.allowed, sample, k, rng, request.loyalty)
+    if len(picks) < k:
+        if request.mode != "typical":
+            held = len(given) + len(picks)
+            hull = "affine" if request.mode == "spanning" else "convex"
+            notes = (
+                f"The {hull} hull of {held} picks already holds the data, so the others are typical rows.",
+            )
+            sample = sample_for(len(given) + k, np.concatenate([given, picks]))
+        picks = np.concatenate(
+            [picks, sample.positions[typical(sample, k - len(picks), rng, request.loyalty)]]
+        )
+    return np.concatenate([request.include, picks, required]), notes
+
+
+def _automatic_k(sample: Sample, request: Request, rng: np.random.Generator) -> int:
+    """A summary holds at most half of the rows, or every distinct row if they repeat."""
+    n_free = int(sample.free.sum())
+    n_rows = sample.weights.sum() if request.weights is None else np.count_nonzero(request.weights)
+    most = min(auto_k.MOST, n_free, int(n_rows + 1) // 2 + 1)
+    if most < 2:
+        return most
+    errors = (typical_curve if request.mode == "typical" else spanning_curve)(sample, most, rng)
+    return auto_k.knee(np.append(errors, errors[-1]) if most == n_free else errors)
+
+
+def label(
+    source: RowSource, picks: np.ndarray, mass: np.ndarray | None, mode: str, rng: np.random.Generator
+) -> Assignment:
+    """Each row's nearest pick and the mode's error curve, from a settled source."""
+    hull = None
+    if mode == "spanning":
+        rows = source.take(picks)
+        hull = affine_hull(rows)
+        if np.abs(hull.mix).max() * np.sqrt(squared_norms(rows).max()) > 30:  # it would magnify rounding
+            source = source.viewed(dtype=np.float64)
+            hull = affine_hull(source.take(picks))
+    rows = source.take(picks)
+    found = assign(source, rows, mass, hull)
+    if not np.isfinite(found.variance):
+        source.refuse_non_finite()
+    found.labels[picks], found.squares[picks] = np.arange(len(picks)), 0
+    errors = found.errors
+    if mode == "extreme":
+        positions, weights = draw(mass, source.shape[0], 4096 if len(picks) <= 32 else 1024, rng)
+        errors = hull_errors(rows, source.take(positions), weights)
+        errors *= found.errors[0] / (errors[0] or 1)  # the first is known for all rows
+    unit = source.view.scale**-2
+    if unit != 1:
+        found = replace(found, squares=found.squares.astype(np.float64) * unit)
+    return replace(found, errors=np.minimum.accumulate(errors) * unit, variance=found.variance * unit)
+
+
+def _unassigned(source: RowSource, mass: np.ndarray | None) -> Assignment:
+    n = source.shape[0]
+    variance = assign(source, source.take([0]), mass).variance / source.view.scale**2
+    return Assignment(np.full(n, -1, np.int32), np.full(n, np.inf), np.empty(0), variance)
+
+
+def _missed_groups(
+    source: RowSource, picks: np.ndarray, assignment: Assignment, request: Request, rng: np.random.Generator
+) -> np.ndarray:
+    """A central row of each real group that lies far from all picks, as far as k allows.
+
+    It allows one for each pick that is closer to another pick than the group is to any.
+    """
+    squares, mass = assignment.squares, request.weights
+    present = squares if mass is None else squares[mass > 0]
+    usual = np.median(present[:: max(1, len(present) // 4096)])
+    if present.max() < 4 * usual or len(picks) > 8192:
+        return _none()
+    far = squares > gap_cut(present + usual) - usual
+    far = np.flatnonzero(far if request.allowed is None else far & request.allowed)
+    if not len(far):
+        return far
+    slots, sizes = draw(None if request.counts is None else request.counts[far], len(far), 1024, rng)
+    far, away = far[slots], np.sqrt(squares[far[slots]]) * source.view.scale
+    spacing = np.sqrt(usual) * source.view.scale
+    groups = real_groups(source.take(far), away, sizes, spacing, request.min_group_size)
+    groups.sort(key=lambda group: -(sizes[group] @ away[group]))
+    rows = source.take(picks)
+    between = squared_distances(rows, rows)
+    between[np.triu_indices(len(picks))] = np.inf  # each pick looks at those ranked before it
+    spare = np.sort(np.sqrt(between[len(request.include) :].min(axis=1)))
+    return np.array(
+        [far[g[0]] for g, gap in zip(groups, spare, strict=False) if gap < 0.7 * away[g[0]]], np.intp
+    )
