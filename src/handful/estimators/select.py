@@ -18,6 +18,7 @@ from handful.solvers.choose import Choice, Request, choose, label, settle
 from handful.solvers.outliers import Survey
 
 MIN_GROUP_SIZE = 5
+_NOTHING = "no row can be picked: all are excluded, outliers or of weight 0"
 
 
 def select(
@@ -58,14 +59,9 @@ def select(
     rng = options.generator(random_state)
     with own_threads():
         if by is None:
-            request = replace(request, k=options.pick_count(k, mode, n, len(request.include)))
-            check_room(request)
-            choice = choose(source, request, rng)
-            choice = replace(choice, notes=choice.notes + shortfall(choice, request, n))
+            choice = run_request(source, request, k, rng)
         else:
             choice = _by_label(source, request, k, options.rows_by_label(by, n), rng)
-    if not len(choice.picks):
-        raise InputError("no row can be picked: all are excluded, outliers or of weight 0")
     return announced(to_selection(choice, mode))
 
 
@@ -88,14 +84,20 @@ def make_request(
     )
 
 
-def check_room(request: Request) -> None:
+def run_request(source: RowSource, request: Request, k: Any, rng: np.random.Generator) -> Choice:
+    n = source.shape[0]
+    request = replace(request, k=options.pick_count(k, request.mode, n, len(request.include)))
     if request.k is not None and len(request.include) > request.k:
         raise InputError(
             f"include names {len(request.include)} rows, which count towards k, but k is {request.k}"
         )
+    choice = choose(source, request, rng)
+    if not len(choice.picks):
+        raise InputError(_NOTHING)
+    return replace(choice, notes=choice.notes + _shortfall(choice, request, n))
 
 
-def shortfall(choice: Choice, request: Request, n: int) -> tuple[str, ...]:
+def _shortfall(choice: Choice, request: Request, n: int) -> tuple[str, ...]:
     """Why there are fewer picks than k, if there are."""
     if request.k is None or len(choice.picks) >= request.k:
         return ()
@@ -123,6 +125,8 @@ def _by_label(
         for name, rows in groups.items()
     ]
     choice, sizes = choose_by_group(source, request, list(groups.values()), counts, rng)
+    if not len(choice.picks):
+        raise InputError(_NOTHING)
     short = [
         f"{name!r} has {size}"
         for name, size, count in zip(groups, sizes, counts, strict=True)

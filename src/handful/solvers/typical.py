@@ -4,7 +4,9 @@ The loss is the mean distance to the nearest pick, as in k-medoids, plus a littl
 picks' affine hull leaves (eq. 6). Both have exact swap tables, so one search lowers their sum.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -78,7 +80,7 @@ class _Loss:
 
     distances: np.ndarray  # candidates x targets, no larger than the distance to a fixed pick
     weights: np.ndarray
-    premium: np.ndarray  # per candidate, what must be gained to push it out
+    premium: np.ndarray  # per candidate, the extra share of its worth that must be gained to push it out
     grams: tuple[Gram, Gram] | None = None  # over the candidates, then the fixed picks
     energy: float = 0.0
     variety: float = 0.0
@@ -95,15 +97,15 @@ class _Loss:
         held, J = explained(K.rows(atoms)[:, atoms], G.rows(atoms)[:, atoms])
         return value - self.variety * (self.energy - held), J
 
-    def _nearest_table(self, picks: np.ndarray) -> np.ndarray:
-        """The fall in distance when pick i gives way to candidate j.
+    def _nearest_table(self, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The fall in distance when pick i gives way to candidate j, and what each pick is worth.
 
         A target matters to a candidate only if that is nearer than its second nearest pick, which is rare.
         """
         D, w = self.distances, self.weights
         (count, width), k = D.shape, len(picks)
         if k == 1:
-            return ((D[picks[0]] - D) @ w)[None]
+            return ((D[picks[0]] - D) @ w)[None], np.array([0.1 * D[picks[0]] @ w])
         own = D[picks]
         first = own.min(axis=0)
         labels = np.empty(width, np.intp)
@@ -116,7 +118,8 @@ class _Loss:
         d, first_t, w_t = D.ravel()[close], first[t], w[t]
         table = np.bincount(labels[t] * count + j, (second[t] - np.maximum(d, first_t)) * w_t, k * count)
         added = np.bincount(j, np.maximum(first_t - d, 0) * w_t, count)
-        return table.reshape(k, count) + (added - np.bincount(labels, (second - first) * w, k)[:, None])
+        worth = np.bincount(labels, (second - first) * w, k)
+        return table.reshape(k, count) + (added - worth[:, None]), worth
 
     def _span_table(self, picks: np.ndarray, J: np.ndarray | None) -> np.ndarray:
         k, count = len(picks), len(self.distances)
@@ -129,9 +132,13 @@ class _Loss:
     def propose(self, picks: np.ndarray, J: np.ndarray | None) -> Swaps:
         """Go through the picks once, trying each one's best newcomers against the swaps made so far."""
         D, w = self.distances, self.weights.astype(self.distances.dtype)
-        jobs = [lambda: self._nearest_table(picks), lambda: self._span_table(picks, J)]
-        table, other = parallel_map(lambda job: job(), jobs) if J is not None else (job() for job in jobs)
-        other -= self.premium[picks, None]
+        jobs: list[Callable[[], Any]] = [
+            lambda: self._nearest_table(picks),
+            lambda: self._span_table(picks, J),
+        ]
+        run = parallel_map if D.size > 1 << 19 and J is not None else map
+        (table, worth), other = run(lambda job: job(), jobs)
+        other -= (self.premium[picks] * worth)[:, None]
         table += other
         table[:, picks] = -np.inf
         best = table.max(axis=1)
@@ -183,7 +190,7 @@ def _search(sample: Sample, pool: np.ndarray, k: int, rng: np.random.Generator, 
     picks = cover(distances, weights, k, start, exact=False)
     nearest = distances[picks].min(axis=0).astype(np.float64)
     loss = _Loss(distances, weights, np.zeros(len(pool)))
-    loss.premium[start] = loyalty * (nearest @ weights) / k
+    loss.premium[start] = loyalty
     if spanned and k + len(sample.fixed) > 1 and (error := nearest**2 @ weights) > 0:
         K, G, loss.energy, variance = affine_grams(atoms, targets, weights, products, ridge=1e-4)
         if error > 1e-2 * variance:  # below that, rounding would outweigh what is left
