@@ -15,11 +15,11 @@ def one_line(text: str) -> str:
 def list_picks(manifest: dict[str, Any]) -> str:
     """A line for each pick. With a state, `+` marks those that this batch added and `-` those it removed."""
     from handful.report.names import item_name
+    from handful.report.page import shorten
 
     def row(record: dict[str, Any], rank: object) -> list[object]:
-        name = (
-            "" if manifest["kind"] == "array" else record.get("text", "")[:_TEXT_SHOWN] or item_name(record)
-        )
+        words = record.get("text") or ", ".join(record.get("cells", {}).values())
+        name = "" if manifest["kind"] == "array" else shorten(words, _TEXT_SHOWN) or item_name(record)
         group = f"[{record['group']}] " if "group" in record else ""
         return [rank, record["index"], record.get("weight", ""), group + name]
 

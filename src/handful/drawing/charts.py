@@ -24,6 +24,7 @@ def error_curve(
         curves.append((f"random {unit}", random, MUTED, "5 4"))
     top, parts = _y_axis(max(float(np.max(values, initial=0)) for _, values, _, _ in curves))
     parts += _x_axis(len(errors), f"number of {unit}")
+    ends_high = errors[-1] > 0.4 * top  # then the legend goes under the curves
     for row, (name, values, stroke, dashes) in reversed(list(enumerate(curves))):
         steps = np.unique(np.linspace(0, len(values) - 1, min(len(values), _MOST_POINTS)).astype(int))
         points = [(_x(step + 1, len(errors)), _y(values[step], top)) for step in steps]
@@ -31,17 +32,17 @@ def error_curve(
         parts.append(f'<polyline points="{" ".join(f"{x:.1f},{y:.1f}" for x, y in points)}" {line}/>')
         for x, y in points if len(points) <= 25 else []:
             parts.append(f'<circle cx="{x:.1f}" cy="{y:.1f}" r="2.8" fill="{stroke}"/>')
-        y = _TOP + 12 + 17 * row
+        y = (_BOTTOM - 28 if ends_high else _TOP + 16) + 17 * row
         parts.append(f'<path d="M{_RIGHT - 24} {y - 4}h24" {line}/>')
         parts.append(_text(_RIGHT - 30, y, f"{name}: {values[-1]:.3f}", "end"))
     return _chart(title, parts)
 
 
 def weight_bars(weights: np.ndarray, noun: str = "row") -> str:
-    """How many items each pick stands for, in order of rank."""
+    """How many items each pick stands for."""
     weights = weights[:_MOST_POINTS]
     top, parts = _y_axis(float(np.max(weights, initial=0)))
-    parts += _x_axis(len(weights), "rank of the pick")
+    parts += _x_axis(len(weights), "pick")
     width = min(0.8 * (_RIGHT - _LEFT) / len(weights), 36)
     for pick, weight in enumerate(weights):
         x, y = _x(pick + 1, len(weights)) - width / 2, _y(weight, top)

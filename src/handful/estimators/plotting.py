@@ -21,7 +21,7 @@ _SAMPLE_ROWS = 1500
 _SAMPLE_VALUES = 4_000_000
 _MOST_MAPPED = 300  # picks
 _MOST_COMPARED = {"typical": 1000, "spanning": 300, "extreme": 50}  # picks, by what the error costs
-_DRAWS = 3
+_DRAWS = 5
 
 
 def plot_selection(selection: Selection, X: Any = None) -> Figure:

@@ -68,6 +68,7 @@ class Settings:
 
 def choose(items: Items, settings: Settings, fixed: Sequence[int], scheduler: str | None = None) -> Selection:
     """The items in `fixed`, then `settings.k` new picks, or as many for each group."""
+    items.metric = settings.metric or items.metric  # `polish` measures with it too
     with _on_cluster(items.features, scheduler) as features:
         if settings.mode == "smrs":
             return _by_smrs(features, items, settings)

@@ -36,8 +36,7 @@ class _Digits(Items):
         return [self._picture(position, min(size, 240)) for position in positions]
 
     def export(self, positions: Sequence[int], weights: Sequence[float], folder: Path) -> list[str]:
-        (folder / "images").mkdir()
-        names = [f"images/{rank:03d}.png" for rank in range(1, len(positions) + 1)]
+        names = [f"{rank:03d}.png" for rank in range(1, len(positions) + 1)]
         for position, name in zip(positions, names, strict=True):
             self._picture(position, 240).save(folder / name)
         return names

@@ -90,8 +90,7 @@ def _copy(record: dict[str, Any], copies: dict[tuple[Any, ...], Path], folder: P
         source = Path(record["path"])
         if "frame" in record or not source.is_file() or identity(source)["digest"] != record["digest"]:
             return None
-    name = f"kept/{record['index']}{source.suffix}"
-    (folder / "kept").mkdir(exist_ok=True)
+    name = f"kept_{record['index']}{source.suffix}"
     shutil.copyfile(source, folder / name)
     return name
 

@@ -18,6 +18,7 @@ from handful.report.folder import ResultFolder
 from handful.report.names import item_name
 from handful.report.page import Card, Gallery, Shown, count
 
+_PICTURES = ("images", "video")
 _MOST_SHOWN = 200  # picks on the page and the sheet
 _MOST_EXPLAINED = 60  # picks shown with their members
 _MOST_BESIDE = 24  # outliers, earlier picks or removed picks
@@ -44,7 +45,7 @@ def write_outcome(outcome: Outcome, folder: ResultFolder) -> dict[str, Any]:
     manifest = outcome.manifest()
     for _ in track([None], "writing the report", unit="page"):
         report = _page(outcome, manifest)
-        if outcome.items.kind in ("images", "video") and report.picks.cards:
+        if outcome.items.kind in _PICTURES and report.picks.cards:
             from handful.report import sheet
 
             names["contact_sheet"] = folder.write(sheet.NAME, sheet.contact_sheet(report.picks.cards))
@@ -53,17 +54,22 @@ def write_outcome(outcome: Outcome, folder: ResultFolder) -> dict[str, Any]:
 
 
 def _export(outcome: Outcome, folder: ResultFolder) -> None:
-    scratch, picks = folder.scratch(), outcome.picks
+    """Pictures go into a subfolder. Other kinds make a file or two, which go beside the manifest."""
+    scratch, picks = folder.scratch() / "picks", outcome.picks
+    scratch.mkdir()
     files: Sequence[str | None] = []
     if outcome.export is not None:
         files = outcome.export(folder.path, scratch)
     elif picks:
         files = outcome.items.export(_positions(picks), [entry.record["weight"] for entry in picks], scratch)
-    names = {path.name: folder.adopt(path, path.name) for path in sorted(scratch.iterdir())}
+    if outcome.items.kind in _PICTURES:
+        subfolder = folder.adopt(scratch, scratch.name)
+        names = {file: f"{subfolder}/{file}" for file in files}
+    else:
+        names = {path.name: folder.adopt(path, path.name) for path in sorted(scratch.iterdir())}
     for entry, file in zip(picks, files, strict=True):
         if file is not None:
-            top, slash, rest = file.partition("/")
-            entry.record["file"] = names[top] + slash + rest
+            entry.record["file"] = names[file]
 
 
 def _save(folder: ResultFolder, name: str, values: np.ndarray) -> str:
@@ -93,7 +99,7 @@ def _page(outcome: Outcome, manifest: dict[str, Any]) -> page.PicksPage:
         timelines=_timelines(outcome),
         charts=_charts(outcome, settings["metric"], is_whole=n_seen == len(items)),
         chart_note=f"The error is each {items.noun}'s squared distance to {_ERROR_TO[settings['mode']]}, "
-        "as a share of the total variance. Large collections are drawn from a sample, without outliers.",
+        "over the total variance. Large collections are sampled.",
         listings=[page.column_uses(manifest.get("column_uses", [])), page.skipped_files(manifest["skipped"])],
     )
 
@@ -109,7 +115,7 @@ def _picks(outcome: Outcome, n_seen: int) -> Gallery:
         weight = entry.record["weight"]
         cards[label] = replace(
             card,
-            heading=f"{count(weight, items.noun)} · {_percent(weight / n_seen)}",
+            percent=_percent(weight / n_seen),
             share=weight / heaviest,
             facts=_spans_in_words(entry.record) if entry.record.get("spans") else "",
             members=[next(near) for _ in members[label]] if label < len(members) else [],
@@ -188,9 +194,11 @@ def _rest(n_shown: int, total: int) -> str:
 
 
 def _spans_in_words(record: dict[str, Any]) -> str:
-    spans = record["spans"][:3]
-    more = f" and {record['n_spans'] - len(spans):,} more" if record["n_spans"] > len(spans) else ""
-    times = ", ".join(f"{clock(span['start'])} to {clock(span['end'])}" for span in spans)
+    spans = sorted(record["spans"], key=lambda span: span["start"] - span["end"])[:2]
+    more = f" and {record['n_spans'] - len(spans):,} shorter" if record["n_spans"] > len(spans) else ""
+    times = ", ".join(
+        f"{clock(span['start'])} to {clock(span['end'])}" for span in record["spans"] if span in spans
+    )
     return f"Rank {record['rank']}. Stands for {times}{more}."
 
 

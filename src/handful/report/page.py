@@ -40,6 +40,7 @@ class Card:
     heading: str
     label: int | None = None  # a pick's position, which gives its number and colour
     share: float | None = None  # the length of its bar, from 0 to 1
+    percent: str = ""
     badge: str = ""
     facts: str = ""
     file: str | None = None

@@ -11,7 +11,8 @@ from handful.drawing.figure import color
 
 _SIZE = (1600, 760)
 _MAP = (40, 118, 1000, 610)  # left, top, width, height
-_CELL = 14  # pixels of one small image on the map
+_CELL, _SMALL = (11, 16), 13  # the room for one small image on the map, and its size
+_MAP_TILE = 46
 _TILE, _STEP, _PER_ROW, _GRID_LEFT = 104, (124, 158), 3, 1200
 _GROUND, _PANEL, _INK, _SOFT = "#0f141c", "#1a212d", "#f1f5f9", "#9aa5b5"
 _SCALE = 2  # drawn larger and then shrunk, for smooth edges
@@ -42,11 +43,11 @@ def draw_poster(ink: np.ndarray, points: np.ndarray, labels: np.ndarray, picks: 
         draw.rounded_rectangle(box, _SCALE * size // 6, _PANEL, fill, _SCALE * 3)
         stamp(item, x, y, round(0.68 * size), _INK)
 
-    places = _spread(points)
+    places = _spread(points, picks)
     for item, (x, y) in enumerate(places):
-        stamp(item, x, y, _CELL - 1, color(labels[item]))
+        stamp(item, x, y, _SMALL, color(labels[item]))
     for label, item in enumerate(picks):
-        tile(item, *places[item], 46, color(label))
+        tile(item, places[item, 0], places[item, 1], _MAP_TILE, color(label))
         x = _GRID_LEFT + _TILE / 2 + label % _PER_ROW * _STEP[0]
         y = _MAP[1] + _TILE / 2 + label // _PER_ROW * _STEP[1]
         tile(item, x, y, _TILE, color(label))
@@ -61,19 +62,21 @@ def draw_poster(ink: np.ndarray, points: np.ndarray, labels: np.ndarray, picks: 
     return file.getvalue()
 
 
-def _spread(points: np.ndarray) -> np.ndarray:
+def _spread(points: np.ndarray, picks: np.ndarray) -> np.ndarray:
     """Move each point to the nearest free cell of the map, so that no image hides another."""
     left, top, width, height = _MAP
     points = points - points.mean(axis=0)
     points = points @ np.linalg.svd(points, full_matrices=False)[2].T  # the long way lies across
-    margin = 5 * _CELL
+    margin = 60
     wanted = margin + (points - points.min(axis=0)) / np.ptp(points, axis=0) * (
         width - 2 * margin,
         height - 2 * margin,
     )
-    cells = np.mgrid[_CELL / 2 : width : _CELL, _CELL / 2 : height : _CELL].reshape(2, -1).T
-    places = np.empty_like(wanted)
-    for item, point in enumerate(wanted):
-        nearest = np.argmin(((cells - point) ** 2).sum(axis=1))
+    cells = np.mgrid[0 : width : _CELL[0], 0 : height : _CELL[1]].astype(float).reshape(2, -1).T
+    places = wanted.copy()
+    for place in places[picks]:
+        cells[np.abs(cells - place).max(axis=1) < _MAP_TILE / 2 + 4] = np.inf
+    for item in np.setdiff1d(np.arange(len(points)), picks):
+        nearest = np.argmin(((cells - wanted[item]) ** 2).sum(axis=1))
         places[item], cells[nearest] = cells[nearest], np.inf
     return places + np.array([left, top])

@@ -62,8 +62,7 @@ def _fullest_grid(n_pictures: int, shape: float) -> int:
 
 
 def _fit(text: str, font: Font, width: float) -> str:
-    """One line within `width`. The start is cut, since a path ends with what tells it apart."""
-    text = "".join(letter if letter.isprintable() else " " for letter in text[-120:])
-    while len(text) > 2 and font.getlength(text) > width:
-        text = "…" + text[2:]
-    return text
+    """One line within `width`. The middle is cut, since names tend to differ at their ends."""
+    text = "".join(letter if letter.isprintable() else " " for letter in text)
+    cuts = (f"{text[: 2 * half]}…{text[-half:]}" for half in range(min(len(text) // 3, 30), 0, -1))
+    return next((cut for cut in (text, *cuts) if font.getlength(cut) <= width), "…")
