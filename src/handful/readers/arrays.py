@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import handful
-from handful.blocks.source import StackedSource
+from handful.blocks.files import _natural, open_rows
 from handful.errors import InputError
 from handful.readers.items import Items, ReadOptions
+from handful.readers.suffixes import walk
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -73,8 +73,8 @@ def show_values(row: np.ndarray) -> dict[str, str]:
 
 def read_arrays(paths: Sequence[Path], options: ReadOptions) -> Items:
     """Open `.npy` files and folders of `.npy` shards as one array, without loading them."""
-    parts = [handful.open_rows(path) for path in paths]
-    for path, part in zip(paths, parts, strict=True):
-        if part.shape[1] != parts[0].shape[1]:
-            raise InputError(f"{path} has {part.shape[1]} columns, but {paths[0]} has {parts[0].shape[1]}")
-    return ArrayItems(features=parts[0] if len(parts) == 1 else StackedSource(parts))
+    files = []
+    for path in paths:
+        shards = walk(path, "array") if path.is_dir() else [path]
+        files += sorted(shards, key=lambda file: [_natural(Path(part)) for part in file.parts])
+    return ArrayItems(features=open_rows(*files))
