@@ -93,6 +93,9 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
         default="rebuild",
         help="those that best rebuild the others (the default), or joint sparse PCA",
     )
+    add("--components", dest="n_components", type=int, metavar="N", help="for jspca (default: half of k)")
+    add("--include", action="append", default=[], metavar="COLUMN", help="always keep a column (repeatable)")
+    add("--exclude", action="append", default=[], metavar="COLUMN", help="rebuild a column but never keep it")
     add("--ignore", action="append", default=[], metavar="COLUMN", help="leave a column out (repeatable)")
 
 

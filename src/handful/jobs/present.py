@@ -194,11 +194,10 @@ def _rest(n_shown: int, total: int) -> str:
 
 
 def _spans_in_words(record: dict[str, Any]) -> str:
-    spans = sorted(record["spans"], key=lambda span: span["start"] - span["end"])[:2]
+    longest = sorted(record["spans"], key=lambda span: span["start"] - span["end"])[:2]
+    spans = [span for span in record["spans"] if span in longest]
     more = f" and {record['n_spans'] - len(spans):,} shorter" if record["n_spans"] > len(spans) else ""
-    times = ", ".join(
-        f"{clock(span['start'])} to {clock(span['end'])}" for span in record["spans"] if span in spans
-    )
+    times = ", ".join(f"{clock(span['start'])} to {clock(span['end'])}" for span in spans)
     return f"Rank {record['rank']}. Stands for {times}{more}."
 
 

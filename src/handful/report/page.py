@@ -11,8 +11,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import quote
 
-import jinja2
-
 from handful import __version__
 from handful.drawing.figure import color
 
@@ -83,6 +81,8 @@ class Page:
 
     def render(self) -> bytes:
         """The whole page, in UTF-8."""
+        import jinja2
+
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader("handful.report"),
             autoescape=True,
