@@ -37,10 +37,11 @@ def open_picture(path: Path, side: int) -> Image.Image:
 
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):
-        # Deep grey seldom fills its type's range, so stretch it as a scientific viewer does.
+        # Deep grey seldom fills its type: a 12-bit camera writes 16-bit files. Scale by the bits in use.
         values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
         values = values - min(values.min(), 0)
-        image = Image.fromarray(np.rint(values * (255 / (values.max() or 1))).astype(np.uint8))
+        white = 2 ** np.ceil(np.log2(values.max() or 1))
+        image = Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")

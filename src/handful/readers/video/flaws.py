@@ -1,23 +1,32 @@
-"""Find the frames that should never be picked: blank, blurred, or part of a fade or dissolve."""
+"""Find single frames that should never be picked: blank, blurred or lit by a flash."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from handful.readers.video.looks import NOISE, distances
+from handful.readers.video.looks import BRIGHTNESS, NOISE, distances
 from handful.readers.video.scan import LUMA, Scan
 
-_SPANS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96)  # frames from one frame to those it is compared with
-_BLACK = 28  # video's black is 16
+SPANS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96)  # frames from one frame to those it is compared with
+
+_BLACK, _WHITE = 28, 225  # video's own are 16 and 235
 _BLURRED = 0.6  # of a look-alike's sharpness
 _ALIKE = 0.5  # sketch distance, over the sketch's own length
+_FLASH_SECONDS, _FLASH_LEVELS = 0.17, 30
 
 
 def blank(scan: Scan) -> np.ndarray:
-    """Frames that are black, or of one flat colour."""
-    luma, chroma = scan.thumbnails[:, :LUMA], scan.thumbnails[:, LUMA:].reshape(len(scan), 2, -1)
-    flat = (np.ptp(luma, axis=1) <= NOISE) & (np.ptp(chroma, axis=2).max(axis=1) <= NOISE)
-    grey = np.abs(chroma[:, :, 0].astype(int) - 128).max(axis=1) <= NOISE
-    # A coloured card that stays up is content; black, white and grey ones are gaps.
-    return (luma.max(axis=1) <= _BLACK) | (flat & grey)
+    """Frames that are all black or all white."""
+    luma = scan.thumbnails[:, :LUMA]
+    darkest, brightest = luma.min(axis=1), luma.max(axis=1)
+    return (brightest <= _BLACK) | ((darkest >= _WHITE) & (brightest - darkest <= NOISE))
+
+
+def flashed(scan: Scan, sketch: np.ndarray) -> np.ndarray:
+    """Frames in a peak of brightness that is over in a moment."""
+    width = scan.frames_in(_FLASH_SECONDS) + 1
+    brightness = sketch[:, 0] * BRIGHTNESS
+    floors = sliding_window_view(np.pad(brightness, width - 1, mode="edge"), width).min(axis=1)
+    return brightness > sliding_window_view(floors, width).max(axis=1) + _FLASH_LEVELS
 
 
 def blurred(scan: Scan, sketch: np.ndarray) -> np.ndarray:
@@ -27,60 +36,26 @@ def blurred(scan: Scan, sketch: np.ndarray) -> np.ndarray:
     lowers it more than coarse detail; a darker or emptier picture does only the first.
     """
     fine = scan.detail[..., 0] + 0.25
-    focus = fine / (scan.detail[..., 1] + 2)
+    focus = fine / (scan.detail[..., 1] + 0.5)
     frames = np.arange(len(scan))
     reach = _ALIKE * np.linalg.norm(sketch, axis=1)
 
-    def sharper(offset: int) -> tuple[np.ndarray, np.ndarray]:
+    def softer(offset: int) -> tuple[np.ndarray, np.ndarray]:
         others = np.clip(frames + offset, 0, len(scan) - 1)
-        softer = (fine < _BLURRED * fine[others]) & (focus < _BLURRED * focus[others])
-        return softer[:, 0] | softer[:, 1], others
+        by_direction = (fine < _BLURRED * fine[others]) & (focus < _BLURRED * focus[others])
+        return by_direction[:, 0] | by_direction[:, 1], others
 
-    found = (sharper(-1)[0] | sharper(-2)[0]) & (sharper(1)[0] | sharper(2)[0])
-    found &= np.diff(scan.times, append=scan.end) < 0.25  # a frame that stays up is a slide of its own
-    for offset in (sign * span for span in _SPANS for sign in (-1, 1)):
-        softer, others = sharper(offset)
-        suspects = np.flatnonzero(softer & ~found)
+    found = (softer(-1)[0] | softer(-2)[0]) & (softer(1)[0] | softer(2)[0])
+    for offset in (sign * span for span in SPANS for sign in (-1, 1)):
+        soft, others = softer(offset)
+        suspects = np.flatnonzero(soft & ~found)
         found[suspects] = distances(sketch, suspects, others[suspects]) < reach[suspects]
-    return found
+    return _with_stretch(found, fine.sum(axis=1))
 
 
-def blended(scan: Scan, sketch: np.ndarray, contrast: np.ndarray, usable: np.ndarray) -> np.ndarray:
-    """Frames of a fade or dissolve, looked for among the `usable` ones.
-
-    Such a frame lies on the straight line between an earlier and a later one. So does a frame of a slow
-    pan, but only a mixture also has less detail than that line predicts.
-    """
-    found = np.zeros(len(scan), bool)
-    frames = np.flatnonzero(usable)
-    pictures = sketch[frames, 1:] * contrast[frames, None]  # linear in the pixels again
-    energy = scan.detail[frames, :, 1].sum(axis=1)
-    for span in _SPANS:
-        middles = np.arange(1, len(frames) - 1, max(1, span // 4))
-        starts, stops = np.maximum(middles - span, 0), np.minimum(middles + span, len(frames) - 1)
-        dips = energy[middles] < 0.85 * (energy[starts] + energy[stops]) / 2
-        middles, starts, stops = middles[dips], starts[dips], stops[dips]
-        lines = pictures[stops] - pictures[starts]
-        share, off_line = _place(pictures[middles] - pictures[starts], lines)
-        expected = (1 - share) * energy[starts] + share * energy[stops]
-        mixed = (np.abs(share - 0.5) < 0.25) & (off_line < 0.25) & (energy[middles] < 0.85 * expected)
-        mixed &= np.linalg.norm(lines, axis=1) > 0.5
-        for start, stop, line in zip(starts[mixed], stops[mixed], lines[mixed], strict=True):
-            found[frames[start:stop]] |= _ramp(*_place(pictures[start:stop] - pictures[start], line))
-    return found
-
-
-def _place(points: np.ndarray, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How far along its line, and how far off it, each point is, in lengths of that line."""
-    squares = np.vecdot(lines, lines) + 1e-9
-    share = np.vecdot(points, lines) / squares
-    return share, np.sqrt(np.maximum(np.vecdot(points, points) / squares - share**2, 0))
-
-
-def _ramp(share: np.ndarray, off_line: np.ndarray) -> np.ndarray:
-    """The frames that are under way from 0 to 1 at a steady pace, which a picture that holds still is not."""
-    pace = np.gradient(np.append(share, 1))[:-1]
-    middle = (np.abs(share - 0.5) < 0.3) & (off_line < 0.3)
-    if not middle.any() or (usual := np.median(pace[middle])) < 0.25 / len(share):
-        return np.zeros(len(share), bool)
-    return (pace > usual / 3) & (share > 0.01) & (share < 0.99) & (off_line < 0.35)
+def _with_stretch(found: np.ndarray, fine: np.ndarray) -> np.ndarray:
+    """Add the rest of a mostly blurred stretch, whose middle is too far from any sharp look-alike."""
+    stretch = np.cumsum(np.abs(np.diff(np.log(fine), prepend=np.log(fine[0]))) > -np.log(_BLURRED))
+    n_found = np.bincount(stretch, found)
+    usual = np.bincount(stretch, found * fine) / np.maximum(n_found, 1)
+    return found | ((n_found > np.bincount(stretch) / 3)[stretch] & (fine < 1.2 * usual[stretch]))

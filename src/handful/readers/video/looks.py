@@ -9,15 +9,15 @@ from handful.readers.video.scan import LUMA, THUMBNAIL
 SKETCH = 192
 NOISE = 3  # grey levels by which compression alone moves a cell of a thumbnail
 
-_BLOCK = 512
-_FLAT = 12.0  # grey levels of contrast, below which a picture is no longer stretched
-_BRIGHTNESS = 160.0  # a change of mean brightness by this many levels counts as a wholly new picture
+_BLOCK = 256
+FLAT = 12.0  # grey levels of contrast, below which a picture is no longer stretched
+BRIGHTNESS = 160.0  # a change of mean brightness by this many levels counts as a wholly new picture
 
 
 def sketches(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each frame's sketch, and the contrast by which it was divided.
+    """Each frame's sketch, and the contrast by which it was divided. A sketch's first entry is brightness.
 
-    A sketch is a fixed random projection of the thumbnail. Unlike principal components it keeps small
+    The rest is a fixed random projection of the thumbnail. Unlike principal components it keeps small
     changes, such as one line of a slide, and it is the same in every video. Brightness and contrast are
     mostly taken out, so flicker counts for little; two unrelated photos lie about 1 apart.
     """
@@ -30,9 +30,9 @@ def sketches(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         brightness = luma.mean(axis=1)
         luma -= brightness[:, None]
         values[:, LUMA:] -= 128
-        contrast[block] = np.sqrt(np.vecdot(luma, luma) / LUMA) + _FLAT
+        contrast[block] = np.sqrt(np.vecdot(luma, luma) / LUMA) + FLAT
         rows[block, 1:] = values @ _projection() / contrast[block, None]
-        rows[block, 0] = (brightness - 128) / _BRIGHTNESS
+        rows[block, 0] = (brightness - 128) / BRIGHTNESS
     return rows, contrast
 
 
@@ -56,9 +56,15 @@ def distances(rows: np.ndarray, these: np.ndarray, those: np.ndarray) -> np.ndar
 def differ(these: np.ndarray, those: np.ndarray) -> np.ndarray:
     """Whether each pair of thumbnails shows two pictures, rather than one picture and noise.
 
-    Noise is small and spread out. A real change is either large, or stands out from the rest of the frame.
+    Compression noise touches the parts of a picture that have detail, so the margin grows with the usual
+    gap there and with their share. On a clean white slide, one changed digit is enough.
     """
-    gaps = np.maximum(these, those) - np.minimum(these, those)
-    largest = gaps.max(axis=-1)
-    usual = gaps.sum(axis=-1, dtype=np.uint32) / THUMBNAIL
-    return largest > NOISE + np.minimum(12 * usual, 4 * NOISE)
+    gaps = _gaps(these, those)
+    detailed = _gaps(these[..., 1:LUMA], these[..., : LUMA - 1]) > NOISE
+    n_detailed = detailed.sum(axis=-1, dtype=np.uint16)
+    usual = (np.minimum(gaps[..., 1:LUMA], NOISE) * detailed).sum(axis=-1, dtype=np.uint16) / (n_detailed + 1)
+    return gaps.max(axis=-1) > 2 + 12 * usual * np.minimum(usual, 1) + 8 * (n_detailed / LUMA)
+
+
+def _gaps(these: np.ndarray, those: np.ndarray) -> np.ndarray:
+    return np.maximum(these, those) - np.minimum(these, those)

@@ -50,6 +50,10 @@ class Scan:
     def __len__(self) -> int:
         return len(self.times)
 
+    def frames_in(self, seconds: float) -> int:
+        """How many frames pass in this time, at the mean rate."""
+        return min(int(seconds * len(self) / max(self.end - self.times[0], seconds)), 100)
+
     def thumbnail(self, position: int) -> Image.Image:
         planes = self.thumbnails[position].reshape(-1, WIDTH)
         return Image.fromarray(

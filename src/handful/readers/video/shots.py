@@ -9,15 +9,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 from handful.readers.video import flaws
 from handful.readers.video.looks import differ, distances, sketches
 from handful.readers.video.scan import Scan
+from handful.readers.video.transitions import dissolved, faded
 
 _AROUND = 4  # steps on each side that tell how fast the picture was moving
 _NEW_PICTURE = 0.6  # sketch distance
-_CLEAR, _STARK = 2, 12  # times the motion around: a cut to a new picture, and a cut to a similar one
-_REPEAT = 0.3  # seconds; a picture that holds for less is a repeated frame of a slower film
-_GLIMPSE, _FLASH = 0.09, 0.21  # seconds
-_GLARE = 0.3  # of a sketch's first entry, which is its brightness
+# How many times the motion around it a cut must be: to a new picture, within a still one, and otherwise.
+_TO_NEW, _FROM_STILL, _IN_MOTION = 2, 3, 12
+_REPEAT = 0.25  # seconds; a picture that holds for less is a repeated frame of a slower film
+_GLIMPSE, _BRIEF = 0.09, 0.21  # seconds
 _SLIDE = 1.0  # seconds; a single frame that stays up for this long is a still
-_BLOCK = 2048
+_BLOCK = 128
 
 
 @dataclass(frozen=True)
@@ -30,89 +31,114 @@ class Shots:
     weight: np.ndarray  # each frame's importance; 0 where it is unfit
 
 
+@dataclass(frozen=True)
+class _Steps:
+    """How each of some frames follows from the one before it."""
+
+    cuts: np.ndarray
+    jumps: np.ndarray  # sketch distance; 0 at a cut
+    changed: np.ndarray  # by more than noise
+
+
 def find_shots(scan: Scan) -> Shots:
     sketch, contrast = sketches(scan.thumbnails)
     blank = flaws.blank(scan)
-    blurred = flaws.blurred(scan, sketch) & ~blank
-    gap = blank | flaws.blended(scan, sketch, contrast, ~blurred)
-    fit = ~gap & ~blurred
+    spoilt = (flaws.blurred(scan, sketch) | flaws.flashed(scan, sketch)) & ~blank
+    steady = np.flatnonzero(~spoilt)
+    gap = blank | faded(scan, contrast, steady) | dissolved(scan, sketch, contrast, steady)
+    fit = ~gap & ~spoilt
     shot, weight = np.zeros(len(scan), np.intp), np.zeros(len(scan))
     if not fit.any():
         return Shots(sketch, fit, shot, weight)
 
-    starts, steps = _cut(scan, sketch, np.flatnonzero(fit), gap)
-    flashes = _flashes(scan, sketch, np.flatnonzero(fit), starts)
-    if 0 < len(flashes) < fit.sum():
-        fit[flashes] = False
-        starts, steps = _cut(scan, sketch, np.flatnonzero(fit), gap)
     frames = np.flatnonzero(fit)
-    shot[frames[starts[1:]]] = 1
-    shot = np.cumsum(shot)
-    weight[frames] = _weigh(shot[frames], steps)
-    return Shots(sketch, fit, shot, weight)
+    changed = _changed(scan, frames[:-1], frames[1:])
+    steps = _follow(scan, sketch, frames, changed, gap)
+    glimpses = _glimpses(scan, sketch, frames, np.flatnonzero(steps.cuts))
+    if 0 < len(glimpses) < len(frames):
+        fit[glimpses] = False
+        kept = np.flatnonzero(fit[frames])
+        frames, changed, bridges = frames[kept], changed[kept[:-1]], np.flatnonzero(np.diff(kept) > 1)
+        changed[bridges] = _changed(scan, frames[bridges], frames[bridges + 1])
+        steps = _follow(scan, sketch, frames, changed, gap)
+    shot[frames[steps.cuts][1:]] = 1
+    weight[frames] = _weigh(steps)
+    return Shots(sketch, fit, np.cumsum(shot), weight)
 
 
-def _cut(
-    scan: Scan, sketch: np.ndarray, frames: np.ndarray, gap: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Where among `frames` each shot starts, and how far each frame moved from the one before in its shot.
+def _changed(scan: Scan, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    changed = np.empty(len(after), bool)
+    for start in range(0, len(after), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        changed[block] = differ(scan.thumbnails[before[block]], scan.thumbnails[after[block]])
+    return changed
+
+
+def _follow(
+    scan: Scan, sketch: np.ndarray, frames: np.ndarray, changed: np.ndarray, gap: np.ndarray
+) -> _Steps:
+    """Find the cuts among `frames`.
 
     A cut is a step that stands out from the motion around it, so a new line on a still slide is one, and
-    a fast pan is not.
+    a fast pan is not. A step over a `gap`, such as a dissolve, is judged as if it were made at once.
     """
     before, after = frames[:-1], frames[1:]
-    if not len(after):
-        return np.zeros(1, np.intp), np.zeros(1)
     jumps = distances(sketch, before, after)
-    blocks = (slice(start, start + _BLOCK) for start in range(0, len(after), _BLOCK))
-    changed = np.concatenate([differ(scan.thumbnails[before[b]], scan.thumbnails[after[b]]) for b in blocks])
     gaps_so_far = np.cumsum(gap)
-    over_gap = gaps_so_far[after] > gaps_so_far[before]
-    speeds = np.where(over_gap, jumps, jumps / (after - before))
+    speeds = np.where(gaps_so_far[after] > gaps_so_far[before], jumps, jumps / (after - before))
 
-    judged = np.flatnonzero(~_repeats(speeds, changed, scan.times[after]))
-    around = sliding_window_view(np.pad(speeds[judged], _AROUND, mode="reflect"), 2 * _AROUND + 1)
-    motion = np.zeros(len(after))
+    cuts = np.zeros(len(after), bool)
+    judged = np.flatnonzero(~_repeats(speeds, scan.frames_in(_REPEAT)))
     if len(judged) > 1:
-        motion[judged] = np.median(np.delete(around, _AROUND, axis=1), axis=1)
-    motion[scan.times[before + 1] - scan.times[before] >= _SLIDE] = 0
-    cuts = changed & (speeds > motion * np.where(jumps > _NEW_PICTURE, _CLEAR, _STARK))
-    return np.flatnonzero(np.append(True, cuts)), np.append(0, np.where(cuts, 0, jumps))
+        new_picture, stillness = jumps[judged] > _NEW_PICTURE, _around(changed[judged]) == 0
+        ratio = np.select([new_picture, stillness], [_TO_NEW, _FROM_STILL], _IN_MOTION)
+        cuts[judged] = speeds[judged] > ratio * _around(speeds[judged])
+    for lag in (1, 2):  # an encoder takes a frame or two to finish drawing a new picture
+        cuts[lag:] &= jumps[lag:] > jumps[:-lag] / 3
+    cuts = changed & (cuts | (scan.times[before + 1] - scan.times[before] >= _SLIDE))
+    return _Steps(np.append(True, cuts), np.append(0, np.where(cuts, 0, jumps)), np.append(False, changed))
 
 
-def _repeats(speeds: np.ndarray, changed: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """The steps to repeated frames, as in a film of 12 pictures a second that is stored at 24 frames."""
-    steps = np.arange(len(speeds))
-    previous = np.maximum.accumulate(np.where(changed, steps, 0))
-    following = np.minimum.accumulate(np.where(changed, steps, steps[-1])[::-1])[::-1]
-    brief = times[following] - times[previous] < _REPEAT
-    return ~changed & brief & (_CLEAR * speeds < np.minimum(speeds[previous], speeds[following]))
+def _around(values: np.ndarray) -> np.ndarray:
+    """The median of each value's neighbours."""
+    windows = sliding_window_view(np.pad(values.astype(np.float32), _AROUND, mode="reflect"), 2 * _AROUND + 1)
+    return np.median(np.delete(windows, _AROUND, axis=1), axis=1)
 
 
-def _flashes(scan: Scan, sketch: np.ndarray, frames: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """The frames of shots too brief to see, and of brief ones that glare or only interrupt a picture."""
+def _repeats(speeds: np.ndarray, reach: int) -> np.ndarray:
+    """The brief rests between larger steps, as in a film of 12 pictures a second stored at 24 frames."""
+    if reach < 2 or len(speeds) < 2:
+        return np.zeros(len(speeds), bool)
+    peaks = sliding_window_view(np.pad(speeds, reach - 1, mode="reflect"), reach).max(axis=1)
+    return 4 * speeds < sliding_window_view(peaks, reach).min(axis=1)
+
+
+def _glimpses(scan: Scan, sketch: np.ndarray, frames: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The frames of shots too brief to see, and of brief ones that only interrupt a picture."""
     found = [np.empty(0, np.intp)]
-    edges = np.append(scan.times, scan.end)
+    # Files often give their last frame a token duration, so it counts as lasting like the one before.
+    edges = np.append(scan.times, max(scan.end, scan.times[-1] + np.ptp(scan.times[-2:])))
     for start, stop in pairwise([*starts, len(frames)]):
         inside = frames[start:stop]
         seconds = edges[inside[-1] + 1] - edges[inside[0]]
         if seconds < _GLIMPSE:
             found.append(inside)
-        elif seconds < _FLASH and start > 0 and stop < len(frames):
+        elif seconds < _BRIEF and start > 0 and stop < len(frames):
             before, after = sketch[frames[start - 1]], sketch[frames[stop]]
             away, back, across = np.linalg.norm(
                 [before - sketch[inside[0]], after - sketch[inside[-1]], after - before], axis=1
             )
-            if across < min(away, back) / 3 or sketch[inside, 0].max() > max(before[0], after[0]) + _GLARE:
+            if across < min(away, back) / 3:
                 found.append(inside)
     return np.concatenate(found)
 
 
-def _weigh(shot: np.ndarray, steps: np.ndarray) -> np.ndarray:
+def _weigh(steps: _Steps) -> np.ndarray:
     """Weights by which a shot counts for how much it changes, not for how long it lasts.
 
     Within a shot, frames in motion count for more than a wait.
     """
-    lengths, travel = np.bincount(shot), np.bincount(shot, steps)
-    activity = steps + 0.25 * (travel / lengths)[shot] + 1e-9
-    return activity * (np.sqrt(1 + travel) / np.bincount(shot, activity))[shot]
+    shot = np.cumsum(steps.cuts) - 1
+    activity = steps.jumps + 0.25 * (np.bincount(shot, steps.jumps) / np.bincount(shot))[shot] + 1e-9
+    travel = np.bincount(shot, steps.jumps * np.where(steps.changed, 1, 0.1))  # the rest is mostly grain
+    return activity * ((1 + travel) / np.bincount(shot, activity))[shot]
