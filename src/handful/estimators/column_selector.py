@@ -156,7 +156,9 @@ class ColumnSelector(SelectorMixin, BaseEstimator):
                 return Reason("copy", rebuilt, labels[choice.copy_of[unit]])
             return Reason("rebuilt", rebuilt, labels[choice.closest[unit]] if rebuilt >= 0.01 else None)
 
-        return {labels[unit]: reason(unit) for unit in np.delete(np.arange(len(labels)), choice.picks)}
+        return {
+            labels[unit]: reason(unit) for unit in np.delete(np.arange(len(labels)), choice.picks).tolist()
+        }
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)

@@ -79,25 +79,31 @@ def _first_copies(S: Scatter) -> np.ndarray:
 
 
 class Search:
-    """The exchange engine over `units`, for the targets whose G has the diagonal blocks `G_block`."""
+    """The exchange engine over `units`, where `blocks` give a group's diagonal blocks of K and of G."""
 
     def __init__(
-        self, S: Scatter, G: Gram, G_block: Block, units: Units, include: np.ndarray, allowed: np.ndarray
+        self,
+        K: Gram,
+        G: Gram,
+        blocks: tuple[Block, Block],
+        units: Units,
+        include: np.ndarray,
+        allowed: np.ndarray,
     ) -> None:
-        self.S, self.G, self.include, self.allowed = S, G, include, units.distinct(allowed)
-        self.groups = None if units.members is None else GroupExchange(S, G, units.members, S.block, G_block)
+        self.K, self.G, self.include, self.allowed = K, G, include, units.distinct(allowed)
+        self.groups = None if units.members is None else GroupExchange(K, G, units.members, *blocks)
 
     def greedy(self, k: int) -> Exchange:
         if self.groups:
             return self.groups.greedy(k, self.include, self.allowed)
-        return greedy(self.S, self.G, k, include=self.include, allowed=self.allowed)
+        return greedy(self.K, self.G, k, include=self.include, allowed=self.allowed)
 
     def exchange(self, k: int, start: np.ndarray, tol: float, max_rounds: int = 50) -> Exchange:
         if self.groups:
             return self.groups.exchange(k, self.include, self.allowed, start, tol, max_rounds)
         start = start if len(self.allowed) > 40 else start[:0]  # few columns get the engine's restarts
         return exchange(
-            self.S,
+            self.K,
             self.G,
             k,
             include=self.include,
@@ -138,7 +144,7 @@ def choose_columns(
     scale = inverse_lengths(variance) if standardize else np.ones(m)
     S = S.scaled(scale * inverse_lengths(S.diagonal @ scale**2))  # the variances now sum to 1
     units = Units(S, group_of)
-    search = Search(S, S.squared(), S.squared_block, units, include, allowed)
+    search = Search(S, S.squared(), (S.block, S.squared_block), units, include, allowed)
     least = max(len(include), 1)
     if k is None:
         first = _greedy_until(search, 1 - (share or AUTO_SHARE), least, max(least, auto_limit(m)))
