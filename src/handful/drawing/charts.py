@@ -53,11 +53,8 @@ def weight_bars(weights: np.ndarray, noun: str = "row") -> str:
     return _chart(f"{noun.capitalize()}s that each pick stands for", parts)
 
 
-def scatter_map(points: np.ndarray, labels: np.ndarray, picks: np.ndarray, numbers: Sequence[int]) -> str:
-    """Items at `points`, in the colours of their `labels`, under the picks at `picks`.
-
-    `numbers` gives each pick's own label.
-    """
+def scatter_map(points: np.ndarray, labels: np.ndarray, picks: np.ndarray) -> str:
+    """Items at `points`, in the colours of their `labels`, under the picks at `picks`."""
     everything = np.concatenate([points, picks])
     low, extent = everything.min(axis=0), np.ptp(everything, axis=0)
     corner, size = np.array([14, HEIGHT - 14]), np.array([WIDTH - 28, -(HEIGHT - 50)])
@@ -69,7 +66,7 @@ def scatter_map(points: np.ndarray, labels: np.ndarray, picks: np.ndarray, numbe
         dots.setdefault(color(label), []).append(f"M{x:.1f} {y:.1f}h0")
     style = f'stroke-width="{3.2 if len(points) > 500 else 5}" stroke-linecap="round" opacity=".55"'
     parts = [f'<path d="{"".join(path)}" stroke="{stroke}" {style}/>' for stroke, path in dots.items()]
-    for (x, y), pick in reversed(list(zip(picks, numbers, strict=True))):
+    for pick, (x, y) in reversed(list(enumerate(picks))):
         parts.append(marker(f"{x:.1f}", y, pick, numbered=pick < _MOST_NUMBERED))
     return _chart("Map: alike items lie together", parts)
 

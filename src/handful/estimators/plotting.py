@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,21 +27,19 @@ def plot_selection(selection: Selection, X: Any = None) -> Figure:
     """The error curve and the weights; given the data, also a map with the picks marked."""
     charts = [error_curve(selection.errors), weight_bars(selection.weights)]
     if X is not None:
-        charts.append(map_chart(X, selection.labels, selection.indices.tolist()))
+        charts.append(map_chart(X, selection.labels, selection.indices))
     return side_by_side(charts)
 
 
-def map_chart(X: Any, labels: np.ndarray, picks: Sequence[int | None], metric: str = "euclidean") -> str:
-    """A map of the rows that are not outliers. `picks` has each label's row, or None if `X` lacks it."""
+def map_chart(X: Any, labels: np.ndarray, picks: np.ndarray, metric: str = "euclidean") -> str:
+    """A map of the rows that are not outliers. `picks` has the row of each label's pick."""
     source = as_source(X)
     if source.shape[0] != len(labels):
         raise InputError(f"X has {source.shape[0]:,} rows, but the selection was made from {len(labels):,}")
-    marked = {label: row for label, row in enumerate(picks[:_MOST_MAPPED]) if row is not None}
-    sample = _draw(labels >= 0, _sample_size(source), np.random.default_rng(0))
-    pick_rows = np.fromiter(marked.values(), np.intp)
-    rows = np.union1d(sample, pick_rows)
+    picks = picks[:_MOST_MAPPED]
+    rows = np.union1d(_draw(labels >= 0, _sample_size(source), np.random.default_rng(0)), picks)
     points = lay_out(source.take(rows), cosine=metric == "cosine")
-    return scatter_map(points, labels[rows], points[np.searchsorted(rows, pick_rows)], list(marked))
+    return scatter_map(points, labels[rows], points[np.searchsorted(rows, picks)])
 
 
 def errors_against_random(

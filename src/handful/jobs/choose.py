@@ -102,17 +102,20 @@ def _by_smrs(features: Any, items: Items, settings: Settings) -> Selection:
     if items.unfit is not None and 0 < len(items.unfit) < len(items):
         candidates = np.setdiff1d(np.arange(len(items)), items.unfit)
         source = source.subset(candidates)
-    model = handful.SMRS(**({} if settings.alpha is None else {"alpha": settings.alpha})).fit(source)
+    model = handful.SMRS(outlier_threshold=1 if arguments["outliers"] == "keep" else "auto")
+    if settings.alpha is not None:
+        model.set_params(alpha=settings.alpha)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        model.fit(source)
+    notes = [str(warning.message) for warning in caught]
     picks, outliers = model.representatives_[: settings.k], model.outliers_
     if candidates is not None:
         picks, outliers = candidates[picks], candidates[outliers]
-    selection = describe_picks(
-        features, picks, mode="spanning", metric=arguments["metric"], outliers=outliers
-    )
-    if settings.k is not None and len(picks) < settings.k:
-        note = f"SMRS keeps only {len(picks)} representatives; a larger --alpha keeps more."
-        selection = replace(selection, notes=(*selection.notes, note))
-    return selection
+    if len(picks) < (settings.k or 0):
+        notes.append(f"SMRS keeps only {len(picks):,} representatives; a larger --alpha keeps more.")
+    selection = describe_picks(features, picks, mode="spanning", metric=items.metric, outliers=outliers)
+    return replace(selection, notes=tuple(notes))
 
 
 @contextmanager

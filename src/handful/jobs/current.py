@@ -12,17 +12,20 @@ from typing import Any
 import numpy as np
 
 from handful.errors import InputError
+from handful.estimators.select import describe_picks
+from handful.estimators.selection import Selection
 from handful.estimators.stream import Stream
 from handful.jobs.batches import remember, unseen
 from handful.jobs.choose import Settings, notes_not_warnings
 from handful.jobs.inputs import WORDS, Inputs
 from handful.jobs.kept import export_kept, keep_contents, preview_kept
-from handful.jobs.outcome import Entry, Outcome, arrange, describe
+from handful.jobs.outcome import Entry, Outcome, Overview, arrange, describe
 from handful.jobs.state import State, load_state, saving_state
 from handful.readers.items import Items, ReadOptions
 
 _OF_SELECTING = ("k", "mode", "metric", "outliers", "min_group_size", "seed")
 _OF_READING = ("model", "text_column", "ignore", "crop")
+_THUMBNAIL, _PICTURE = 128, 480  # pixels kept of a retained item, and of a pick
 
 
 @contextmanager
@@ -81,41 +84,30 @@ def _update(state: State, items: Items, settings: Settings) -> Outcome:
         stream = Stream.from_arrays(state.stream)
     else:
         stream = Stream(settings.k or items.suggest_k(), **settings.arguments(items))
-    first = stream.n_seen
-    importance = None if items.sample_weight is None else items.sample_weight / items.sample_weight.mean()
+    first, before = stream.n_seen, _Shelf(items.kind, state.records, state.contents, stream.rows)
     with notes_not_warnings():
-        selection = stream.update(items.features, sample_weight=importance, exclude=items.unfit)
-    change = stream.history[-1]
+        selection = stream.update(items.features, sample_weight=items.sample_weight, exclude=items.unfit)
+    _retain(state, stream, items, selection, first)
+    now = _Shelf(items.kind, state.records, state.contents, stream.rows)
 
-    records = {record["index"]: record for record in state.records}
-    retained = np.sort(stream.positions).tolist()
-    new = [index - first for index in retained if index >= first]
-    if new:
-        records |= {entry.record["index"]: entry.record for entry in describe(items, new, first)}
-        contents = zip(new, keep_contents(items, new), strict=True)
-        state.contents |= {str(first + position): content for position, content in contents}
+    places = np.searchsorted(stream.positions, selection.indices)
+    overview = _overview(state, stream, places)
+    weights = selection.weights
+    if items.kind == "video":  # these weigh importance, so count the frames that the retained ones stand for
+        counts = np.bincount(overview.selection.labels + 1, state.stream["counts"], len(places) + 1)
+        weights = counts[1:] * stream.n_seen / counts.sum()
+    added = sorted(stream.history[-1].added.tolist())
+    removed = [before.entry(index, first) for index in stream.history[-1].removed.tolist()]
+    ranked = [now.entry(index, first) for index in selection.indices.tolist()]
+    for pick, is_new in zip(ranked, np.isin(selection.indices, added).tolist(), strict=True):
+        pick.record["added"] = is_new
+    picks, _, labels = arrange(items.kind, ranked, _whole_numbers(weights), selection.labels)
 
-    def entry(index: int) -> Entry:
-        record = records[index].copy()
-        if index >= first:
-            return Entry(record, index - first)
-        return Entry(record, None, preview_kept(items.kind, record, state.contents[str(index)]))
-
-    ranked = [entry(index) for index in selection.indices.tolist()]
-    removed = [entry(int(index)) for index in change.removed]
-    added = {int(index) for index in change.added}
-    for pick in ranked:
-        pick.record["added"] = pick.record["index"] in added
-    picks, _, labels = arrange(items.kind, ranked, np.rint(selection.weights).astype(int), selection.labels)
-
-    state.stream = stream.to_arrays()
-    state.records = [records[index] for index in retained]
-    state.contents = {str(index): state.contents[str(index)] for index in retained}
     state.batches.append({"n_items": len(items), "n_added": len(added), "n_removed": len(removed)})
     account = {
         "n_seen": stream.n_seen,
         "first_index": first,
-        "added": sorted(added),
+        "added": added,
         "removed": [entry.record for entry in removed],
         "batches": state.batches,
     }
@@ -127,5 +119,47 @@ def _update(state: State, items: Items, settings: Settings) -> Outcome:
         labels=labels,
         fields={"settings": dict(state.settings), "state": account},
         first_index=first,
-        export=partial(export_kept, items, picks, state.contents),
+        overview=overview,
+        export=partial(export_kept, items, picks, [state.contents[i] for i in places], stream.rows[places]),
     )
+
+
+class _Shelf:
+    """The retained items at one moment."""
+
+    def __init__(self, kind: str, records: list[dict[str, Any]], contents: list[bytes], rows: Any) -> None:
+        self.kind, self.records, self.contents, self.rows = kind, records, contents, rows
+        self.places = {record["index"]: place for place, record in enumerate(records)}
+
+    def entry(self, index: int, first: int) -> Entry:
+        place = self.places[index]
+        record = self.records[place].copy()
+        if index >= first:
+            return Entry(record, index - first)
+        return Entry(record, None, preview_kept(self.kind, record, self.contents[place], self.rows[place]))
+
+
+def _retain(state: State, stream: Stream, items: Items, selection: Selection, first: int) -> None:
+    """Bring the state's records and contents in step with the rows that the stream now retains."""
+    old = np.flatnonzero(np.isin([record["index"] for record in state.records], stream.positions))
+    new = (stream.positions[len(old) :] - first).tolist()
+    picked = [index - first for index in selection.indices.tolist() if index >= first]
+    contents = dict(zip(new, keep_contents(items, new, _THUMBNAIL), strict=True))
+    contents.update(zip(picked, keep_contents(items, picked, _PICTURE), strict=True))
+    state.stream = stream.to_arrays()
+    state.records = [state.records[i] for i in old] + [entry.record for entry in describe(items, new, first)]
+    state.contents = [state.contents[i] for i in old] + list(contents.values())
+    flagged = np.intersect1d([*state.outliers, *(selection.outliers + first)], stream.positions)
+    state.outliers = flagged.astype(int).tolist()
+
+
+def _overview(state: State, stream: Stream, picks: np.ndarray) -> Overview:
+    """The retained rows, which are a weighted sample of all batches."""
+    weights, outliers = state.stream["weights"], np.searchsorted(stream.positions, state.outliers)
+    selection = describe_picks(stream.rows, picks, metric=stream.metric, outliers=outliers)
+    return Overview(stream.rows, replace(selection, mode=stream.mode), weights)
+
+
+def _whole_numbers(weights: np.ndarray) -> np.ndarray:
+    """Round each, keeping their sum."""
+    return np.diff(np.floor(np.cumsum(weights) + 0.5), prepend=0).astype(int)

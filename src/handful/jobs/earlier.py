@@ -88,11 +88,11 @@ def read_earlier(path: Path) -> Earlier:
         known = [*manifest.get("earlier", []), *manifest["picks"], *manifest.get("earlier_missing", [])]
         return Earlier(folder, known, manifest["kind"])
     if kind_of(path) == "table" and path.is_file():
+        from handful.jobs.kept import whole_rows
         from handful.readers.tables import open_table
-        from handful.readers.tabular.export import cell_texts
 
         table = open_table([path])
-        rows = cell_texts(table, table.take(range(len(table))))
+        rows = whole_rows(table, range(len(table)))
         return Earlier(path, [{"cells": cells} for cells in rows], header=table.names)
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()

@@ -28,6 +28,15 @@ class Entry:
     preview: Image | str | dict[str, str] | None = None  # kept from that batch
 
 
+@dataclass(frozen=True)
+class Overview:
+    """The rows that the charts draw."""
+
+    features: Any
+    selection: Selection
+    sample_weight: np.ndarray | None
+
+
 @dataclass(kw_only=True)
 class Outcome:
     """All that a run found, ready to write."""
@@ -38,6 +47,7 @@ class Outcome:
     earlier: list[Entry] = field(default_factory=list)  # what the picks complement
     removed: list[Entry] = field(default_factory=list)  # picks that a state gave up
     labels: np.ndarray  # per item, the position of its pick in `picks + earlier`, or -1
+    overview: Overview
     fields: dict[str, Any]  # the manifest's account of the run
     notes: list[str] = field(default_factory=list)  # why the result differs from what was asked
     first_index: int = 0  # of the items just read, among all that a state has seen
@@ -48,7 +58,8 @@ class Outcome:
         flagged = self.selection.outliers[:_MOST_OUTLIERS].tolist()
         self.outliers = describe(self.items, flagged, self.first_index)
         for entry, score in zip(self.outliers, self.selection.outlier_scores[flagged], strict=True):
-            entry.record["score"] = float(f"{np.nan_to_num(score):.4g}")
+            if score:  # SMRS scores no rows
+                entry.record["score"] = float(f"{np.nan_to_num(score):.4g}")
         if self.items.clips:
             _add_spans(self.items, self.labels, self.picks + self.earlier)
 

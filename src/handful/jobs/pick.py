@@ -16,7 +16,7 @@ from handful.estimators.selection import Selection
 from handful.jobs.choose import Settings, choose, notes_not_warnings
 from handful.jobs.earlier import Earlier, read_earlier
 from handful.jobs.inputs import WORDS, classify
-from handful.jobs.outcome import Outcome, arrange, describe
+from handful.jobs.outcome import Outcome, Overview, arrange, describe
 from handful.ledger import MANIFEST
 from handful.readers.items import Items, ReadOptions
 from handful.report import page
@@ -193,6 +193,7 @@ def pick_items(
         picks=picks,
         earlier=before,
         labels=labels,
+        overview=Overview(items.features, selection, items.sample_weight),
         fields=fields,
         notes=notes,
     )

@@ -97,7 +97,7 @@ def _page(outcome: Outcome, manifest: dict[str, Any]) -> page.PicksPage:
         picks=_picks(outcome, n_seen),
         galleries=_other_galleries(outcome),
         timelines=_timelines(outcome),
-        charts=_charts(outcome, settings["metric"], is_whole=n_seen == len(items)),
+        charts=_charts(outcome, settings["metric"]),
         chart_note=f"The error is each {items.noun}'s squared distance to {_ERROR_TO[settings['mode']]}, "
         "over the total variance. Large collections are sampled.",
         listings=[page.column_uses(manifest.get("column_uses", [])), page.skipped_files(manifest["skipped"])],
@@ -215,19 +215,14 @@ def _timelines(outcome: Outcome) -> list[tuple[str, str]]:
     return bands
 
 
-def _charts(outcome: Outcome, metric: str, is_whole: bool) -> list[str]:
-    items, entries = outcome.items, outcome.picks + outcome.earlier
-    if is_whole:
-        curves = errors_against_random(
-            items.features,
-            outcome.selection,
-            metric=metric,
-            sample_weight=items.sample_weight,
-            n_fixed=len(outcome.earlier),
-        )
-        charts = [error_curve(*curves)]
-    else:
-        charts = [error_curve(outcome.selection.errors)]
-    if not items.clips:
-        charts.append(map_chart(items.features, outcome.labels, [e.position for e in entries], metric))
-    return [*charts, weight_bars(np.array([entry.record["weight"] for entry in entries]), items.noun)]
+def _charts(outcome: Outcome, metric: str) -> list[str]:
+    view, n_earlier = outcome.overview, len(outcome.earlier)
+    curves = errors_against_random(
+        view.features, view.selection, metric=metric, sample_weight=view.sample_weight, n_fixed=n_earlier
+    )
+    charts = [error_curve(*curves)]
+    if not outcome.items.clips:  # on the page, earlier picks are numbered after the new ones
+        picks, labels = np.roll(view.selection.indices, -n_earlier), view.selection.labels
+        charts.append(map_chart(view.features, outcome.labels if n_earlier else labels, picks, metric))
+    weights = np.array([entry.record["weight"] for entry in outcome.picks + outcome.earlier])
+    return [*charts, weight_bars(weights, outcome.items.noun)]

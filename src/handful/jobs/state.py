@@ -1,4 +1,4 @@
-"""The state file: a zip of `.npy` arrays and one JSON header. It holds no pickle."""
+"""The state file: a zip of a JSON header, thumbnails and `.npy` arrays. It holds no pickle."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -21,14 +22,10 @@ from handful.errors import InputError
 
 FORMAT = 1
 
-Arrays = dict[str, np.ndarray]
-
-_GROUPS = ("stream", "contents", "sample")
-
 
 @dataclass
 class State:
-    """All that is remembered of the batches so far. The fields of `_GROUPS` are arrays; the rest is JSON."""
+    """All that is remembered of the batches so far."""
 
     kind: str = ""  # of the input files
     n_features: int = 0
@@ -37,9 +34,9 @@ class State:
     batches: list[dict[str, Any]] = field(default_factory=list)
     seen: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # by a file's digest, when it was fed
     records: list[dict[str, Any]] = field(default_factory=list)  # of the items that can still be picked
-    stream: Arrays = field(default_factory=dict)
-    contents: Arrays = field(default_factory=dict)  # by index, those items' thumbnails, cells or values
-    sample: Arrays = field(default_factory=dict)
+    outliers: list[int] = field(default_factory=list)  # the indices of those among them
+    contents: list[bytes] = field(default_factory=list)  # one for each record
+    stream: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 def load_state(path: Path) -> State:
@@ -52,12 +49,12 @@ def load_state(path: Path) -> State:
             if header.pop("format") > FORMAT:
                 raise InputError(f"{path} was written by a newer handful ({header['handful']}); upgrade")
             del header["handful"]
-            state = State(**header)
+            joined, edges = archive.read("contents.bin"), [0, *header.pop("content_ends")]
+            state = State(**header, contents=[joined[start:end] for start, end in pairwise(edges)])
             for name in archive.namelist():
-                group, _, key = name.removesuffix(".npy").partition("/")
-                if group in _GROUPS:
+                if name.startswith("stream/"):
                     with archive.open(name) as file:
-                        getattr(state, group)[key] = np.lib.format.read_array(file, allow_pickle=False)
+                        state.stream[Path(name).stem] = np.lib.format.read_array(file, allow_pickle=False)
     except InputError:
         raise
     except (zipfile.BadZipFile, zlib.error, IsADirectoryError, KeyError, TypeError, ValueError) as error:
@@ -72,21 +69,25 @@ def saving_state(state: State, path: Path) -> Iterator[None]:
     """Write `state` beside `path`, and move it into place only if the body succeeds."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    header = {name: value for name, value in vars(state).items() if name not in _GROUPS}
     with tempfile.TemporaryDirectory(prefix=".handful-", dir=path.parent) as folder:
         pending = Path(folder, path.name)
         with pending.open("wb") as file:
-            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-                archive.writestr(
-                    "header.json", json.dumps({"format": FORMAT, "handful": __version__, **header})
-                )
-                for group in _GROUPS:
-                    for key, array in getattr(state, group).items():
-                        with archive.open(f"{group}/{key}.npy", "w", force_zip64=True) as member:
-                            np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+            _write(state, file)
             file.flush()
             os.fsync(file.fileno())
         if path.exists():
             shutil.copymode(path, pending)
         yield
         pending.replace(path)
+
+
+def _write(state: State, file: BinaryIO) -> None:
+    header = {"format": FORMAT, "handful": __version__}
+    header |= {name: value for name, value in vars(state).items() if name not in ("contents", "stream")}
+    header["content_ends"] = list(accumulate(map(len, state.contents)))
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("header.json", json.dumps(header), zipfile.ZIP_DEFLATED)
+        archive.writestr("contents.bin", b"".join(state.contents))
+        for key, array in state.stream.items():
+            with archive.open(f"stream/{key}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
