@@ -135,7 +135,7 @@ def solve_q(
         if _gap(targets, Q, pull, lam) <= tol:
             break
         norms, scores = np.sqrt(squared_norms(Q)), squared_norms(pull)
-        size = np.count_nonzero(norms)
+        size = int(np.count_nonzero(norms))
         if size > _NEWTON_MOST:
             return _proximal(S, targets, cross, lam, Q, tol)
         scores[norms > 0] = np.inf
