@@ -9,6 +9,18 @@ from handful.readers.items import ReadOptions
 from handful.readers.tables import read_tables
 
 HEADER = ["id", "city", "joined", "balance", "visits", "member"]
+TOPICS = [
+    ["card", "lost", "stolen", "wallet", "blocked", "replace"],
+    ["transfer", "pending", "abroad", "delay", "arrive", "recipient"],
+    ["login", "password", "reset", "locked", "phone", "code"],
+]
+
+
+def sentences(n=90, seed=0):
+    """Texts, and the subject of each."""
+    rng = np.random.default_rng(seed)
+    topics = rng.integers(len(TOPICS), size=n)
+    return [" ".join(["help with my", *rng.choice(TOPICS[topic], 4)]) for topic in topics], topics
 
 
 def customers(n=60, seed=0):

@@ -15,20 +15,23 @@ if TYPE_CHECKING:
 
 MAX_WORDS = 30_000
 RARE_COLUMNS = 4_096
+_STEM = 6
 
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
-_TERM = rf"[\w--{UNSPACED}]+|{UNSPACED}|\p{{So}}"
+_TERM = rf"[\w--_--{UNSPACED}]+|{UNSPACED}|\p{{So}}"
 
 
 def _terms(texts: pl.Series) -> pl.DataFrame:
     """Each `term` with the `row` that it occurs in. A text without any gets the empty term.
 
-    Terms are words and emoji. Scripts without spaces give their characters and each adjacent pair.
+    Terms are emoji and the first letters of words, which joins inflected forms in most languages.
+    Scripts without spaces give their characters and each adjacent pair.
     Numbers of three digits or more count as one word, since they are mostly references and amounts.
     """
-    plain = texts.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"[0-9]{3,}", "000")
+    plain = texts.str.normalize("NFKC").str.replace_all(r"(\p{Ll})(\p{Lu})", "${1} ${2}")
+    plain = plain.str.to_lowercase().str.replace_all(r"[0-9]{3,}", "000")
     lists = plain.str.extract_all(_TERM).alias("term").to_frame().with_row_index("row")
-    terms = lists.explode("term").fill_null("")
+    terms = lists.explode("term").with_columns(pl.col("term").str.head(_STEM).fill_null(""))
     if not plain.str.contains(UNSPACED).any():
         return terms
     term, row = pl.col("term"), pl.col("row")
@@ -57,8 +60,10 @@ class Vocabulary:
 
     @cached_property
     def _weights(self) -> np.ndarray:
+        """Inverse document frequency, times the root of the length: short words tend to be grammar."""
         counts = np.concatenate([self.counts, np.ones(self.n_rare)])
-        return (1 + np.log((1 + self.n_texts) / (1 + counts))).astype(np.float32)
+        lengths = [len(word) or 1 for word in self.words] + [_STEM - 2] * self.n_rare
+        return ((1 + np.log((1 + self.n_texts) / (1 + counts))) * np.sqrt(lengths)).astype(np.float32)
 
     def features(self, texts: pl.Series) -> csr_array:
         """One float32 row for each text."""

@@ -14,6 +14,7 @@ BLANKS = frozenset(
     {"", "-", "--", "–", "—", ".", "?", "na", "n/a", "n.a.", "nan", "nat", "none", "null", "nil", "\\n"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
+_LIST_ITEMS = 8
 
 
 def name_key(name: str) -> str:
@@ -35,6 +36,15 @@ def as_text(cells: pl.Series) -> pl.Series:
     return cells.dt.to_string("polars") if cells.dtype == pl.Duration else cells.cast(pl.String)
 
 
+def brief(cells: pl.Series) -> pl.Series:
+    """Cells as text with no nulls, and with long lists of numbers cut to their first few."""
+    if isinstance(cells.dtype, pl.List | pl.Array) and cells.dtype.inner.is_numeric():
+        items = cells.cast(pl.List(cells.dtype.inner)).list.head(_LIST_ITEMS + 1).cast(pl.List(pl.String))
+        cells = "[" + items.list.join(", ") + "]"
+    long_list = rf"(?s)^(\[(?:\s*-?[0-9][^\s,]*[\s,]){{{_LIST_ITEMS}}})\s*-?[0-9].*"
+    return as_text(cells).fill_null("").str.replace(long_list, "${1} …]")
+
+
 def tidy(texts: pl.Series) -> pl.Series:
     """Texts in one Unicode form, with single plain spaces and none at the ends."""
     return texts.str.normalize("NFKC").str.replace_all(r"[\s\x00]+", " ").str.strip_chars()
@@ -43,12 +53,13 @@ def tidy(texts: pl.Series) -> pl.Series:
 def labels(cells: pl.Series) -> pl.Series:
     """Cells as category names, so that `Male`, `MALE` and ` male.` are one. Blank is the empty name.
 
-    One or two letters keep their case, which tells codes such as the genotypes `Aa` and `AA` apart.
+    A doubled letter keeps its case, which tells the genotypes `AA`, `Aa` and `aa` apart.
     """
     text = pl.first()
-    folded = pl.when((text.str.len_chars() > 2) | (text.str.to_lowercase() == "no"))
+    lower = text.str.to_lowercase()
+    doubled = (text.str.len_chars() == 2) & (lower == lower.str.reverse())
     names = tidy(as_text(cells).fill_null("")).str.replace(r"(.)\.0*$", "${1}").to_frame()
-    return names.select(folded.then(text.str.to_lowercase()).otherwise(text)).to_series()
+    return names.select(pl.when(doubled).then(text).otherwise(lower)).to_series()
 
 
 def distinct(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:

@@ -14,12 +14,26 @@ _CLOCK = (
 )
 _PARTS = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    r"(?:(?<a>[0-9]{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?<mark>[-/. 年]) ?"
-    r"(?<b>[0-9]{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?:(?:[-/., 月] ?|\., )(?<c>[0-9]{1,4})[.日]?)?)?"
+    r"(?:(?<a>[0-9]{1,4}|\p{L}{3,10})(?:st|nd|rd|th)?(?<mark>[-/. 年]) ?"
+    r"(?<b>[0-9]{1,4}|\p{L}{3,10})(?:st|nd|rd|th)?(?:(?:[-/., 月] ?|\.[,-] ?)(?<c>[0-9]{1,4})[.日]?)?)?"
     rf"(?:(?:^|t|,? ){_CLOCK})?$"
 )
-_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:length]: str(i + 1) for i, name in enumerate(_NAMES.split()) for length in (3, 4, 9)}
+_NAMES = (
+    "january february march april may june july august september october november december",
+    "januar februar märz april mai juni juli august september oktober november dezember",
+    "janvier février mars avril mai juin juillet août septembre octobre novembre décembre",
+    "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre",
+    "gennaio febbraio marzo aprile maggio giugno luglio agosto settembre ottobre novembre dicembre",
+    "janeiro fevereiro março abril maio junho julho agosto setembro outubro novembro dezembro",
+    "januari februari maart april mei juni juli augustus september oktober november december",
+)
+_MONTHS = {"mrz": "3", "mrt": "3"} | {
+    name[:length]: str(month)
+    for names in _NAMES
+    for month, name in enumerate(names.split(), 1)
+    for length in (3, 4, 10)
+    if name[:length] != "jui"  # juin or juillet
+}
 
 
 def readings(texts: pl.Series) -> pl.DataFrame:
@@ -31,8 +45,8 @@ def readings(texts: pl.Series) -> pl.DataFrame:
         return pl.col(name).cast(pl.Float64).fill_null(0)
 
     def days(year: pl.Expr, month: pl.Expr, day: pl.Expr) -> pl.Expr:
-        century = pl.when(year.str.len_chars() == 4).then(pl.lit(""))
-        century = century.when(year.str.len_chars() == 2).then(pl.when(year < "69").then(20).otherwise(19))
+        digits, old = year.str.len_chars(), year >= "69"
+        century = pl.when(digits == 4).then(pl.lit("")).when(digits == 2).then((20 - old).cast(pl.String))
         text = century + year + "-" + month.replace(_MONTHS) + "-" + day
         return text.str.to_date("%Y-%m-%d", strict=False).cast(pl.Int32)
 

@@ -16,10 +16,11 @@ import chardet
 import polars as pl
 
 from handful.errors import InputError
-from handful.readers.tabular.layout import HEAD_ROWS, Layout, data_rows, find_layout
+from handful.readers.tabular.layout import HEAD_ROWS, Layout, check_width, data_rows, find_layout
 
 BLOCK_CHARS = 1 << 24
 _HEAD_BYTES = 1 << 20
+_HEAD_CELLS = 50_000
 _CELL_CHARS = 1 << 26
 NO_SEPARATOR = "\x1f"
 _ENCODINGS = (
@@ -49,9 +50,9 @@ class Dialect:
     quoted: bool = True
 
     def rows(self, lines: Iterable[str]) -> Iterator[list[str]]:
-        quoting = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        quote = '"' if self.quoted else None
         return csv.reader(
-            lines, delimiter=self.separator, quoting=quoting, skipinitialspace=True, strict=True
+            lines, delimiter=self.separator, quotechar=quote, skipinitialspace=True, strict=True
         )
 
 
@@ -77,15 +78,17 @@ def read_delimited(path: Path, dialect: Dialect, notes: list[str]) -> Iterator[p
     csv.field_size_limit(max(csv.field_size_limit(), _CELL_CHARS))
     dialect.encoding = text_encoding(path)
     with open_text(path, dialect.encoding, newline="") as file:
-        lines = list(islice(file, HEAD_ROWS))
+        lines = file.readlines(_HEAD_BYTES)[:HEAD_ROWS]
         if lines and lines[0].lower().startswith("sep=") and len(lines[0].rstrip("\r\n")) == 5:
             dialect.separator, lines[0] = lines[0][4], "\n"
         else:
             dialect.separator = _separator(lines)
         dialect.quoted = dialect.separator != "\t" or _quotes_are_regular(lines, dialect)
+    width = max((len(row) for row in csv.reader(lines, delimiter=dialect.separator)), default=1)
+    check_width(width, path)
     with open_text(path, dialect.encoding, newline="") as file:
         try:
-            head = list(islice(dialect.rows(file), HEAD_ROWS))
+            head = list(islice(dialect.rows(file), min(HEAD_ROWS, max(12, _HEAD_CELLS // (width or 1)))))
         except csv.Error as error:
             raise _bad_quotes(path, "near the start", error) from None
     if head and head[0][:1] and head[0][0].lower().startswith("sep="):
@@ -125,7 +128,9 @@ def _quotes_are_regular(lines: list[str], dialect: Dialect) -> bool:
     try:
         list(Dialect(dialect.separator).rows(lines))
     except csv.Error as error:
-        return len(lines) == HEAD_ROWS and "end of data" in str(error)
+        return (len(lines) == HEAD_ROWS or sum(map(len, lines)) >= _HEAD_BYTES) and "end of data" in str(
+            error
+        )
     return True
 
 

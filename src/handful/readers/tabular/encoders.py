@@ -126,7 +126,7 @@ def _signs(names: list[str], width: int) -> np.ndarray:
 
 @dataclass
 class Category(Encoder):
-    """One feature for each common value.
+    """One feature for each common value. A blank has none of them.
 
     A rare value, or one that first appears in a later batch, gets a vector of signs in the same features.
     That keeps it away from the common values and, for the most part, from other rare ones.
@@ -145,10 +145,11 @@ class Category(Encoder):
         places = np.array([known.get(name, -1) for name in names.to_list()])
         common = np.flatnonzero(places[positions] >= 0)
         out[common, places[positions[common]]] = 1
-        if len(common) < len(cells):
-            rare = np.flatnonzero(places[positions] < 0)
-            codes = _signs(names.filter(places < 0).to_list(), self.width)
-            out[rare] = codes[(np.cumsum(places < 0) - 1)[positions[rare]]]
+        unknown = (places < 0) & (names != "").to_numpy()
+        if unknown.any():
+            rare = np.flatnonzero(unknown[positions])
+            codes = _signs(names.filter(unknown).to_list(), self.width)
+            out[rare] = codes[(np.cumsum(unknown) - 1)[positions[rare]]]
 
 
 def as_lists(cells: pl.Series) -> pl.Series:
@@ -196,7 +197,9 @@ class Vector(Encoder):
         rows, vectors = read_vectors(lists, len(self.centre))
         out[:, -1] = np.sqrt(self.weight)
         out[rows, -1] = 0
-        centred = (vectors - np.float32(self.centre)) * np.float32(np.sqrt(self.weight) / self.scale)
+        centred = (vectors - np.array(self.centre, np.float32)) * np.float32(
+            np.sqrt(self.weight) / self.scale
+        )
         out[rows if len(rows) < len(out) else slice(None), :-1] = centred
 
 

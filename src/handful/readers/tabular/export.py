@@ -33,14 +33,14 @@ def write_rows(table: Table, rows: pl.DataFrame, weights: Sequence[float], folde
     while table.find(column):
         column = f"pick_{column}"
     counts = [int(weight) if float(weight).is_integer() else float(weight) for weight in weights]
-    records = [{**cells, column: count} for cells, count in zip(cell_texts(table, rows), counts, strict=True)]
     header = [*table.names, column]
     formats = {source.format for source in table.sources}
     dialect = table.sources[0].dialect if formats == {"csv"} else Dialect()
     if len({source.dialect.encoding for source in table.sources}) > 1:
         dialect = Dialect(dialect.separator)
     name = "picks.tsv" if dialect.separator == "\t" else "picks.csv"
-    cells = [header, *([str(cell) for cell in record.values()] for record in records)]
+    records = [list(cells.values()) for cells in cell_texts(table, rows)]
+    cells = [header, *([*row, str(count)] for row, count in zip(records, counts, strict=True))]
     _write_delimited(cells, dialect, folder / name)
 
     if formats == {"parquet"}:
@@ -61,7 +61,8 @@ def write_rows(table: Table, rows: pl.DataFrame, weights: Sequence[float], folde
         _write_lines(rows.get_column("text").to_list(), folder / "picks.txt")
         return "picks.txt"
     if any(_FORMULA.match(cell) for row in cells for cell in row):  # so that an exact copy exists
-        _write_lines([json.dumps(record, ensure_ascii=False) for record in records], folder / "picks.jsonl")
+        exact = (dict(zip(header, [*row, n], strict=True)) for row, n in zip(records, counts, strict=True))
+        _write_lines([json.dumps(record, ensure_ascii=False) for record in exact], folder / "picks.jsonl")
     return name
 
 

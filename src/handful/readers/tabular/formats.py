@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date, time, timedelta
@@ -24,6 +25,8 @@ BLOCK_CELLS = 1 << 23
 _RECORD_CHARS = 1 << 21
 
 _FORMATS = {".parquet": "parquet", ".pq": "parquet", ".jsonl": "jsonl", ".ndjson": "jsonl", ".xlsx": "xlsx"}
+# Text that was cut in the middle of an emoji ends in half a surrogate pair, which is not valid Unicode.
+_HALF_EMOJI = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
 _TYPE_LETTERS = {bool: "b", float: "n", int: "n"}
 
 
@@ -66,7 +69,9 @@ class Source:
             return _read_sheet(self.path, notes)
         if self.format == "lines":
             return _read_lines(self.path, self.dialect)
-        return _read_parquet(self.path) if self.format == "parquet" else _read_records(self.path)
+        return (
+            _read_parquet(self.path) if self.format == "parquet" else _read_records(self.path, self.dialect)
+        )
 
 
 def _read_parquet(path: Path) -> Iterator[pl.DataFrame]:
@@ -94,17 +99,18 @@ def _read_lines(path: Path, dialect: Dialect) -> Iterator[pl.DataFrame]:
             n_lines += len(lines)
 
 
-def _read_records(path: Path) -> Iterator[pl.DataFrame]:
+def _read_records(path: Path, dialect: Dialect) -> Iterator[pl.DataFrame]:
     """JSON Lines. Numbers stay the text that was saved, and nested objects become columns like `user.age`."""
     decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
-    with open_text(path, "utf-8-sig") as file:
+    dialect.encoding = text_encoding(path)
+    with open_text(path, dialect.encoding) as file:
         above = 0
         while lines := file.readlines(_RECORD_CHARS):
             records, originals = [], []
             for number, line in enumerate(map(str.strip, lines), above + 1):
                 if line:
                     try:
-                        records.append(decode(line))
+                        records.append(decode(_HALF_EMOJI.sub(_mend, line) if "\\u" in line else line))
                     except (json.JSONDecodeError, RecursionError) as error:
                         cause = getattr(error, "msg", "nested too deeply")
                         raise InputError(f"{path}: line {number} is not one JSON object ({cause})") from None
@@ -116,6 +122,10 @@ def _read_records(path: Path) -> Iterator[pl.DataFrame]:
             cells = [*(cells for _, cells in columns), originals]
             yield pl.DataFrame([pl.Series(*column, pl.String) for column in zip(names, cells, strict=True)])
             above += len(lines)
+
+
+def _mend(match: re.Match[str]) -> str:
+    return "\ufffd" if match[1] else match[0]
 
 
 def _columns(records: list[dict[str, Any]], prefix: str, path: Path) -> Iterator[tuple[str, list[Any]]]:

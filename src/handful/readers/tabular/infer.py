@@ -37,6 +37,7 @@ _ID_NAME = re.compile(
     r"|^(row|user|customer|client|passenger|patient|order|product|item|sample|record|employee)id$)|[a-z]I[dD]$"
 )
 _CODE_NAME = re.compile(r"(^|[\W_])(zip|zip.?code|postcode|postal.?code|phone)$|^unnamed: 0$", re.IGNORECASE)
+_COUNTER_NAME = re.compile(r"^(index|row|#)$|[\W_](number|key)$|(^|[\W_])(no|nr)\.?$", re.IGNORECASE)
 _LIST_START = re.compile(r"\s*\[\s*-?[0-9.]")
 _TIME_NAME = re.compile(r"date|time|day|year", re.IGNORECASE)
 _MOST_WORDS = 1_000
@@ -99,7 +100,7 @@ def _encoder(table: Table, name: str, spelling: Spelling | None) -> Encoder:
     if not len(finite):
         return _empty(table, name)
     if spelling.kind == "number" and (finite == np.rint(finite)).all():
-        if _counts_rows(finite, len(table)) and not _TIME_NAME.search(name) and len(table.names) > 1:
+        if _counts_rows(name, finite, table):
             return Ignored(name, AN_ID)
         if named_code or _zero_padded(cells):
             return _labelled(table, cells, is_code=True)
@@ -120,11 +121,23 @@ def _empty(table: Table, name: str) -> Ignored:
     return Ignored(name, "ignored: empty" if len(table.sample) == len(table) else "ignored: empty, or nearly")
 
 
-def _counts_rows(values: np.ndarray, n_rows: int) -> bool:
-    """Whether whole numbers number the rows: all different, with few gaps, and not just a short series."""
-    if len(values) < 5 or values.max() - values.min() >= 1.5 * n_rows or len(np.unique(values)) < len(values):
+def _counts_rows(name: str, values: np.ndarray, table: Table) -> bool:
+    """Whether whole numbers just number the rows: all different, and either named so or with few gaps."""
+    if (
+        len(values) < 5
+        or len(table.names) == 1
+        or _TIME_NAME.search(name)
+        or len(np.unique(values)) < len(values)
+    ):
         return False
-    return len(values) > 200 or (values.min() in (0, 1) and bool((np.diff(values) > 0).all()))
+    if _COUNTER_NAME.search(name) or (name == "column 1" and table.names[1] != "column 2"):
+        return True
+    if values.max() - values.min() >= 1.5 * len(table):
+        return False
+    steps = np.diff(values)
+    years = 1800 <= values.min() <= values.max() <= 2200
+    counts = (steps > 0).all() if values.min() in (0, 1) else len(values) >= 10 and (steps == 1).all()
+    return not years and (len(values) > 200 or bool(counts))
 
 
 def _zero_padded(cells: pl.Series) -> bool:
@@ -152,11 +165,16 @@ def _labelled(table: Table, cells: pl.Series, is_code: bool) -> Encoder:
         return Ignored(name, AN_ID)
     if mostly_distinct:
         return Ignored(name, A_NAME)
-    size = f"{'at least ' if len(table.sample) < len(table) and levels['n'][-1] == 1 else ''}{len(filled):,}"
-    use = f"category, {size} values" if len(levels) > 1 else "category, constant"
+    use = (
+        f"category, {len(filled):,} value{'s' * (len(filled) > 1)}"
+        if len(levels) > 1
+        else "category, constant"
+    )
+    if len(table.sample) < len(table) and levels["n"][-1] == 1:
+        use += " or more"
     if len(filled) < len(levels):
         use += f"; {_share(len(cells) - int(n_cells), len(cells))} blank"
-    return Category(name, use, levels["level"].head(MAX_LEVELS).to_list())
+    return Category(name, use, filled["level"].head(MAX_LEVELS).to_list())
 
 
 def _is_prose(texts: pl.Series) -> bool:

@@ -88,9 +88,9 @@ def find_layout(head: Sequence[Row], source: object) -> Layout:
                 top = i
 
     if not wordy(top):
-        above = [i for i in order if i < top and wordy(i) and 2 * len(rows[i]) > len(common)]
-        if above:
-            top = above[0]
+        names = [i for i in order if i < top and wordy(i) and 2 * len(rows[i]) > len(common)]
+        if names:
+            top = names[0]
         elif _is_data(rows[top], numeric, [rows[i] for i in order if i > top]):
             start = next(i for i in order if any(_NUMBER.fullmatch(rows[i].get(j, "")) for j in numeric))
             return Layout(unique_names([""] * width), start, notes=[f"{source} has no header row."])

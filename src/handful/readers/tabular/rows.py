@@ -12,12 +12,14 @@ import polars as pl
 
 from handful.errors import InputError
 from handful.readers.items import Items
-from handful.readers.tabular.cells import as_text
-from handful.readers.tabular.export import cell_texts, write_rows
+from handful.readers.tabular.cells import brief
+from handful.readers.tabular.export import write_rows
 from handful.readers.tabular.store import Table
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+MAX_SHOWN_COLUMNS = 1_000  # in the manifest; the exported rows are whole
 
 
 @dataclass(kw_only=True, eq=False)
@@ -32,16 +34,25 @@ class TableItems(Items):
     name_column: str | None = None  # one whose values mostly differ, such as file names
 
     def describe(self, positions: Sequence[int]) -> list[dict[str, Any]]:
-        rows = cell_texts(self.table, self.table.take(positions))
+        rows = self._cells(positions)
         return [
             {**self._origin(position), "cells": row} for position, row in zip(positions, rows, strict=True)
         ]
+
+    def _cells(self, positions: Sequence[int]) -> list[dict[str, str]]:
+        rows, names = self.table.take(positions), self.table.names[:MAX_SHOWN_COLUMNS]
+        columns = [rows.get_column(name) for name in names]
+        # All in one call, since a wide table has many short columns.
+        shown = brief(
+            pl.concat([cells if cells.dtype == pl.String else brief(cells) for cells in columns])
+        ).to_list()
+        return [dict(zip(names, shown[row :: len(rows)], strict=True)) for row in range(len(rows))]
 
     def _origin(self, position: int) -> dict[str, Any]:
         return {"path": str(self.table.source_of(position).path)} if len(self.table.sources) > 1 else {}
 
     def preview(self, positions: Sequence[int], size: int) -> list[Image | str | dict[str, str]]:
-        return [*cell_texts(self.table, self.table.take(positions))]
+        return [*self._cells(positions)]
 
     def export(self, positions: Sequence[int], weights: Sequence[float], folder: Path) -> list[str]:
         return [write_rows(self.table, self.table.take(positions), weights, folder)] * len(positions)
@@ -88,7 +99,7 @@ def _fingerprints(columns: Sequence[pl.Series]) -> np.ndarray:
     """A hash of each row that survives saving again, which may turn `1.50` into `1.5` and `007` into `7`."""
     prints = np.zeros(len(columns[0]), np.uint64)
     for cells in columns:
-        texts = as_text(cells).fill_null("").str.strip_chars()
+        texts = brief(cells).str.strip_chars()
         numbers = texts.cast(pl.Float64, strict=False)
         exact = (numbers.abs() < 2**53).fill_null(False).to_numpy()  # long ids do not fit in a float
         hashes = np.where(exact, numbers.hash().to_numpy(), texts.str.to_lowercase().hash().to_numpy())

@@ -40,7 +40,7 @@ def scratch_space() -> Iterator[None]:
 
 
 def _bytes(block: pl.DataFrame) -> int:
-    return int(block.estimated_size()) + 16 * len(block) * block.dtypes.count(pl.String) + 1
+    return int(block.estimated_size()) + 16 * len(block) * block.dtypes.count(pl.String()) + 1
 
 
 def stack(blocks: Sequence[pl.DataFrame]) -> pl.DataFrame:
