@@ -45,7 +45,7 @@ def beside(rows: Rows, small: Any) -> Any:
     """The host array `small`, in the precision of `rows` and on its device."""
     if on_host(rows):
         return small.astype(rows.dtype, copy=False)
-    return namespace(rows).asarray(np.array(small), dtype=rows.dtype, device=rows.device)
+    return namespace(rows).asarray(np.array(dense(small)), dtype=rows.dtype, device=rows.device)
 
 
 def dense(rows: Rows) -> Any:

@@ -27,10 +27,7 @@ def whole_number(name: str, value: Any, least: int, also: str = "") -> int:
 
 def pick_count(k: Any, mode: str, n_rows: int, n_included: int = 0, least: int = 1) -> int | None:
     """`k` as a number, or None for "auto"."""
-    if isinstance(k, str) and k == "auto":
-        count = None
-    else:
-        count = whole_number("k", k, least, ' or "auto"')
+    count = None if isinstance(k, str) and k == "auto" else whole_number("k", k, least, ' or "auto"')
     if min(max(count or 0, n_included), n_rows) > MOST_PICKS[mode]:
         raise InputError(f"mode {mode!r} takes at most {MOST_PICKS[mode]:,} picks, included rows among them")
     return count

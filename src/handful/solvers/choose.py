@@ -7,6 +7,7 @@ import numpy as np
 from handful.blocks.nearest import Assignment, assign
 from handful.blocks.ops import is_sparse, squared_distances, squared_norms
 from handful.blocks.source import RowSource
+from handful.blocks.threads import own_threads
 from handful.solvers import auto_k
 from handful.solvers.extreme import extreme, hull_errors
 from handful.solvers.far_rows import gap_cut, real_groups
@@ -50,7 +51,7 @@ class Choice:
 
 
 def settle(source: RowSource) -> RowSource:
-    """The view under which distances are accurate: centred, of moderate size, and float32 if that suffices."""
+    """The view that keeps distances accurate: centred, of moderate size, and float32 if that suffices."""
     n, m = source.shape
     rows = source.take(np.arange(0, n, -(-n // 128)))
     values = rows.data if is_sparse(rows) else rows
@@ -194,6 +195,17 @@ def label(
     if unit != 1:
         found = replace(found, squares=found.squares.astype(np.float64) * unit)
     return replace(found, errors=np.minimum.accumulate(errors) * unit, variance=found.variance * unit)
+
+
+@own_threads()
+def nearest_of(source: RowSource, picks: RowSource) -> np.ndarray:
+    """For each row of `source`, the position of its nearest row in `picks`."""
+    view = vars(settle(picks).view) | ({"shift": None} if source.sparse else {})
+    rows = picks.viewed(**view).take(np.arange(picks.shape[0]))
+    found = assign(source.viewed(**view), rows, None)
+    if not np.isfinite(found.variance):
+        source.refuse_non_finite()
+    return found.labels
 
 
 def _unassigned(source: RowSource, mass: np.ndarray | None) -> Assignment:

@@ -26,7 +26,7 @@ def to_simplex(points: np.ndarray) -> np.ndarray:
 
 
 def convex_mixes(K: np.ndarray, P: np.ndarray, H: np.ndarray, slack: np.ndarray, steps: int) -> np.ndarray:
-    """Improve the mixes `H` by accelerated projected gradient, until each is within `slack` of its optimum."""
+    """Improve the mixes `H` by accelerated projected gradient, to within `slack` of their optimum."""
     centred = K - K.mean(axis=0) - K.mean(axis=1, keepdims=True) + K.mean()
     rate = 1 / (np.linalg.eigvalsh(centred)[-1] + 1e-12 * K.trace() + 1e-300)
     H, active = H.copy(), np.arange(len(H))

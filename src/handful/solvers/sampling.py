@@ -83,7 +83,7 @@ def nearest_centre(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray,
 def spread(
     points: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """About `count` seeds, drawn in growing batches by squared distance to those before; and each point's seed."""
+    """About `count` seeds, drawn in batches by squared distance to earlier ones; and each point's seed."""
     seeds = draw(weights, len(points), max(1, count // 3), rng)[0]
     labels, squares = nearest_centre(points, points[seeds])
     for rounds_left in (4, 3, 2, 1):

@@ -202,7 +202,7 @@ def _search(sample: Sample, pool: np.ndarray, k: int, rng: np.random.Generator, 
 
 
 def _by_region(sample: Sample, k: int, rng: np.random.Generator, loyalty: float) -> np.ndarray:
-    """Cut the sample into regions, give each the share of picks that a spread of k seeds gives it, and solve."""
+    """Solve each region of the sample for as many picks as a spread of k seeds puts in it."""
     points, left = sketch(sample.rows, rng)
     need = sample.weights + 1e-6 * sample.weights.mean()
     regions = rough_cells(points, need, -(-2 * k // _REGION), rng, steps=3)[0]
