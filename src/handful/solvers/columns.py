@@ -13,7 +13,7 @@ from handful.solvers.groups import Block, GroupExchange, atoms_of, members_of
 from handful.solvers.scatter import Scatter, inverse_lengths, whitener
 
 AUTO_SHARE = 0.95
-_AUTO_MOST, _AUTO_VALUES = 1000, 1 << 24  # bounds on an automatic k, and on k times m
+_AUTO_MOST, _AUTO_VALUES = 1000, 1 << 23  # bounds on an automatic k, and on k times m
 _CLIFF = 10.0
 _COPY = 1e-7  # a copy leaves less than this share of its variance
 _TOL = 1e-2  # swapping ends when a round gains less than this share of the variance left
@@ -207,7 +207,7 @@ def _greedy_until(search: Search, error: float, least: int, most: int) -> Exchan
         found = search.greedy(k)
         if len(found.picks) < k or k == most or 1 - found.gains[: k - 1 - k // 10].sum() <= error:
             return found
-        k = min(2 * k, most)
+        k = min(3 * k, most)
 
 
 def _fewest(gains: np.ndarray, share: float) -> int:
