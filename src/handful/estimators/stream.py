@@ -31,7 +31,7 @@ from handful.estimators.select import (
 from handful.estimators.selection import Selection
 from handful.solvers.choose import Choice, Request
 
-FAVOR_OLD = 0.1
+FAVOR_OLD = 0.03
 _KEPT_ROWS = 8192
 _KEPT_VALUES = 1 << 24
 _KEPT_OUTLIERS = 512  # the latest ones, in case more like them arrive and they turn out to be a group

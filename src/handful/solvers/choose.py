@@ -100,9 +100,17 @@ def choose(source: RowSource, request: Request, rng: np.random.Generator) -> Cho
     if not len(picks):
         return Choice(picks, _unassigned(source, mass), found, mass, notes)
     assignment = label(source, picks, mass, request.mode, rng)
-    if request.mode != "extreme" and len(missed := _missed_groups(source, picks, assignment, request, rng)):
-        picks, notes = _pick(source, replace(request, k=len(picks)), rng, missed)
-        assignment = label(source, picks, mass, request.mode, rng)
+    missed, reach = _missed_groups(source, picks, assignment, request)
+    while len(missed):  # k allows them picks if that leaves fewer rows out of reach
+        trial, trial_notes = _pick(source, replace(request, k=len(picks)), rng, missed)
+        outcome = label(source, trial, mass, request.mode, rng)
+        before, after = (
+            np.sum((a.squares > reach)[... if mass is None else mass > 0]) for a in (assignment, outcome)
+        )
+        if after < before:
+            picks, notes, assignment = trial, trial_notes, outcome
+            break
+        missed = missed[: len(missed) // 2]
     assignment.labels[found.outliers] = -1
     return Choice(picks, assignment, found, mass, notes)
 
@@ -160,14 +168,14 @@ def _pick(
 
 
 def _automatic_k(sample: Sample, request: Request, rng: np.random.Generator) -> int:
-    """A summary holds at most half of the rows, or every distinct row if they repeat."""
+    """A summary holds at most about half of the distinct rows, unless they repeat."""
     n_free = int(sample.free.sum())
-    n_rows = sample.weights.sum() if request.weights is None else np.count_nonzero(request.weights)
-    most = min(auto_k.MOST, n_free, int(n_rows + 1) // 2 + 1)
+    repeated = sample.weights.sum() >= 2 * len(sample)
+    most = min(auto_k.MOST, n_free, n_free if repeated else len(sample) // 2 + 1)
     if most < 2:
         return most
     errors = (typical_curve if request.mode == "typical" else spanning_curve)(sample, most, rng)
-    return auto_k.knee(np.append(errors, errors[-1]) if most == n_free else errors)
+    return auto_k.knee(np.append(errors, errors[-1]) if repeated and most == n_free else errors)
 
 
 def label(
@@ -202,7 +210,8 @@ def nearest_of(source: RowSource, picks: RowSource) -> np.ndarray:
     """For each row of `source`, the position of its nearest row in `picks`."""
     view = vars(settle(picks).view) | ({"shift": None} if source.sparse else {})
     rows = picks.viewed(**view).take(np.arange(picks.shape[0]))
-    found = assign(source.viewed(**view), rows, None)
+    with np.errstate(invalid="ignore"):
+        found = assign(source.viewed(**view), rows, None)
     if not np.isfinite(found.variance):
         source.refuse_non_finite()
     return found.labels
@@ -215,22 +224,23 @@ def _unassigned(source: RowSource, mass: np.ndarray | None) -> Assignment:
 
 
 def _missed_groups(
-    source: RowSource, picks: np.ndarray, assignment: Assignment, request: Request, rng: np.random.Generator
-) -> np.ndarray:
-    """A central row of each real group that lies far from all picks, as far as k allows.
+    source: RowSource, picks: np.ndarray, assignment: Assignment, request: Request
+) -> tuple[np.ndarray, float]:
+    """A central row of each real group that lies far from all picks, and the squared distance that is far.
 
-    It allows one for each pick that is closer to another pick than the group is to any.
+    There is at most one for each pick that is closer to another pick than the group is to any.
     """
     squares, mass = assignment.squares, request.weights
     present = squares if mass is None else squares[mass > 0]
     usual = np.median(present[:: max(1, len(present) // 4096)])
-    if present.max() < 4 * usual or len(picks) > 8192:
-        return _none()
-    far = squares > gap_cut(present + usual) - usual
-    far = np.flatnonzero(far if request.allowed is None else far & request.allowed)
+    if request.mode == "extreme" or present.max() < 4 * usual or len(picks) > 8192:
+        return _none(), np.inf
+    cut = gap_cut(present + usual) - usual
+    far = np.flatnonzero(squares > cut if request.allowed is None else (squares > cut) & request.allowed)
     if not len(far):
-        return far
-    slots, sizes = draw(None if request.counts is None else request.counts[far], len(far), 1024, rng)
+        return far, np.inf
+    counts = None if request.counts is None else request.counts[far]
+    slots, sizes = draw(counts, len(far), 1024, np.random.default_rng(0))
     far, away = far[slots], np.sqrt(squares[far[slots]]) * source.view.scale
     spacing = np.sqrt(usual) * source.view.scale
     groups = real_groups(source.take(far), away, sizes, spacing, request.min_group_size)
@@ -239,6 +249,5 @@ def _missed_groups(
     between = squared_distances(rows, rows)
     between[np.triu_indices(len(picks))] = np.inf  # each pick looks at those ranked before it
     spare = np.sort(np.sqrt(between[len(request.include) :].min(axis=1)))
-    return np.array(
-        [far[g[0]] for g, gap in zip(groups, spare, strict=False) if gap < 0.7 * away[g[0]]], np.intp
-    )
+    centres = [far[group[0]] for group, gap in zip(groups, spare, strict=False) if gap < 0.7 * away[group[0]]]
+    return np.array(centres, np.intp), min(cut, 3 * present[present <= cut].max())

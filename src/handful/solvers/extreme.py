@@ -18,30 +18,30 @@ _POOL = 512
 _WORK = 3e8  # the swap search stops after about this many updates of a mix's entries
 
 
-def to_simplex(points: np.ndarray) -> np.ndarray:
-    """The nearest point of the probability simplex to each row."""
-    ordered = np.sort(points, axis=1)[:, ::-1]
-    levels = (np.cumsum(ordered, axis=1) - 1) / np.arange(1, points.shape[1] + 1, dtype=points.dtype)
-    return np.maximum(points - levels.max(axis=1, keepdims=True), 0)
-
-
 def convex_mixes(K: np.ndarray, P: np.ndarray, H: np.ndarray, slack: np.ndarray, steps: int) -> np.ndarray:
-    """Improve the mixes `H` by accelerated projected gradient, to within `slack` of their optimum."""
-    centred = K - K.mean(axis=0) - K.mean(axis=1, keepdims=True) + K.mean()
-    rate = 1 / (np.linalg.eigvalsh(centred)[-1] + 1e-12 * K.trace() + 1e-300)
+    """Improve the mixes `H` by ADMM with one shared inverse, until each is within `slack` of its optimum."""
+    k = len(K)
+    centring = np.eye(k) - 1 / k
+    values, vectors = np.linalg.eigh(centring @ K @ centring)
+    if values[-1] <= 0:
+        return H
+    rho = 0.3 * np.exp(np.log(values[values > 1e-9 * values[-1]]).mean())
+    inverse = centring @ (vectors / (np.maximum(values, 0) + rho)) @ vectors.T @ centring  # keeps sums at 1
     H, active = H.copy(), np.arange(len(H))
+    slopes = H @ K - P
+    Z, base = H.copy(), (P - K.mean(axis=0)) @ inverse + 1 / k
+    U = np.minimum(np.einsum("ij,ij->i", slopes, H)[:, None] - slopes, 0) * (H == 0) / rho
     for _ in range(-(-steps // 10)):
-        slopes = H[active] @ K - P[active]
         open_ = 2 * (np.einsum("ij,ij->i", slopes, H[active]) - slopes.min(axis=1)) > slack[active]
         if not open_.any():
             break
-        active = active[open_]
-        now = ahead = H[active]
-        pull = rate * P[active]
-        for step in range(10):
-            now, before = to_simplex(ahead - ahead @ (rate * K) + pull), now
-            ahead = now + (step + 1) / (step + 3) * (now - before)
-        H[active] = now
+        active, Z, U, base = active[open_], Z[open_], U[open_], base[open_]
+        for _ in range(10):
+            U += 1.6 * ((Z - U) @ (rho * inverse) + base) - 0.6 * Z
+            Z = np.maximum(U, 0)
+            U -= Z
+        H[active] = Z / np.maximum(Z.sum(axis=1, keepdims=True), 1e-300)
+        slopes = H[active] @ K - P[active]
     return H
 
 
@@ -69,11 +69,15 @@ class _Hulls:
         if earlier is not None:
             new, old = np.nonzero(picks[:, None] == earlier.picks)
             mixes[:, new], errors = earlier.mixes[:, old], earlier.errors
-        missing = 1 - mixes.sum(axis=1)
-        mixes[np.arange(len(P)), (K.diagonal() - 2 * P).argmin(axis=1)] += missing
+        corners = K.diagonal() - 2 * P
+        nearest = np.eye(len(K))[corners.argmin(axis=1)]
+        mixes += (1 - mixes.sum(axis=1, keepdims=True)) * nearest
         slack = precision * (errors + np.average(errors, weights=self.weights)) + 1e-12 * self.norms.mean()
-        mixes = convex_mixes(K, P, mixes, slack, steps)
-        errors = np.maximum(self.norms + np.einsum("ij,ij->i", mixes @ K - 2 * P, mixes), 0)
+        solved = convex_mixes(K, P, mixes, slack, steps)
+        options = np.array([nearest, mixes, np.where(solved.any(axis=1, keepdims=True), solved, nearest)])
+        errors = np.einsum("oij,oij->oi", options @ K - 2 * P, options)  # ADMM need not descend
+        mixes = options[errors.argmin(axis=0), np.arange(len(P))]
+        errors = np.maximum(self.norms + errors.min(axis=0), 0)
         self.work += steps * P.size + self.P.size
         return _Fit(picks, mixes, errors, float(errors @ self.weights))
 
@@ -89,7 +93,7 @@ class _Hulls:
         return self.weights[worst] @ (moves * (2 * toward - moves * lengths))
 
     def grow(self, fit: _Fit, k: int, free: np.ndarray) -> _Fit:
-        while len(fit.picks) < k and fit.total > 1e-10 * (self.norms @ self.weights):
+        while len(fit.picks) < k and fit.total > 1e-9 * (self.norms @ self.weights):
             hopes = np.where(free, self.promise(fit), 0)
             hopes[fit.picks] = 0
             if hopes.max() <= 0:

@@ -14,48 +14,45 @@ def gap_cut(scores: np.ndarray) -> float:
 
     Down any smooth tail, heavy ones included, the i-th spacing of the sorted log scores is about
     exponential with mean s / i. A gap is a spacing, or a short run of them, far beyond that mean, with s
-    measured just below it. Of several gaps the lowest counts.
+    measured just below it. Of several gaps, the lowest counts.
     """
     scores = scores[scores > 0]
     n = len(scores)
-    context = min(_CONTEXT, n // 3)
     most = int(_MOST * n)
     if most < 1:
         return np.inf
-    size = min(n, most + most // 8 + context + 2)
+    size = min(n, most + most // 8 + 2 * _CONTEXT)
     top = np.sort(np.partition(scores, n - size)[n - size :])[::-1]
-    # Thinning a long tail evenly leaves a tail of the same shape.
-    thinned = [(top, min(most, _DETAIL))]
-    step = 1
-    while most > step * _DETAIL:
+    above = 0
+    while above < most and (more := _rows_above_gap(top[above:], most - above, min(_CONTEXT, n // 3))):
+        above += more  # then look again, as if those were not there
+    return float(np.sqrt(top[above - 1]) * np.sqrt(top[above])) if above else np.inf
+
+
+def _rows_above_gap(top: np.ndarray, most: int, context: int) -> int:
+    """How many of the decreasing `top` lie above its clearest gap; 0 if it has none."""
+    best, window, step = 1.0, slice(0, 0), 1
+    while True:  # a long tail is thinned evenly, which keeps its shape
+        logs = np.log(top[step - 1 :: step][: 2 * _DETAIL], dtype=np.float64)
+        sums = np.concatenate([[0], np.cumsum(np.arange(1, len(logs)) * -np.diff(logs))])
+        for run in (1, 4, 16, 64):
+            above = np.arange(max(1, 8 * (run - 1)), min(most // step, _DETAIL) + 1)
+            if not len(above):
+                break
+            # Just below a crowd of junk the ranks overstate s, so it is measured a little further down.
+            ends = np.minimum(above - 1 + run, len(sums) - 1)
+            first = np.minimum(ends + np.minimum(above, context) // 4, len(sums) - 2)
+            used = np.minimum(context, len(sums) - 1 - first)
+            scale = (sums[first + used] - sums[first] + 0.5) / used
+            surprise = 6 + 1.2 * np.log(above)
+            needed = (surprise + run - 1 + np.sqrt(2 * (run - 1) * surprise)) * (1 + surprise / 2 / used)
+            clarity = (sums[ends] - sums[above - 1]) / (np.maximum(needed, 3 * run) * scale)
+            if clarity[at := clarity.argmax()] > best:
+                best, window = clarity[at], slice(above[at] * step - 1, (ends[at] + 1) * step)
+        if most <= step * _DETAIL:
+            break
         step *= 16
-        thinned.append((top[step - 1 :: step], min(most // step, _DETAIL)))
-    return min(_lowest_gap(tail[: 2 * _DETAIL], count, context) for tail, count in thinned)
-
-
-def _lowest_gap(top: np.ndarray, most: int, context: int) -> float:
-    logs = np.log(top, dtype=np.float64)
-    ranks = np.arange(1, len(logs))
-    sums = np.concatenate([[0], np.cumsum(ranks * -np.diff(logs))])
-    # Counting ranks from the gap would understate s in a smooth tail and counting from the top would
-    # overstate it below a crowd of junk, so s comes from the far part of the context.
-    lowest, run = np.inf, 1
-    while (above := np.arange(max(1, 8 * (run - 1)), most + 1)).size and run <= 64:
-        first = np.minimum(above - 1 + run + np.minimum(above, context) // 4, len(sums) - 2)
-        last = np.minimum(first + context, len(sums) - 1)
-        scale = (sums[last] - sums[first] + 0.5) / (last - first)
-        surprise = 6 + 1.2 * np.log(above)
-        needed = (surprise + run - 1 + np.sqrt(2 * (run - 1) * surprise)) * (
-            1 + surprise / 2 / (last - first)
-        )
-        ends = np.minimum(above - 1 + run, len(sums) - 1)
-        found = np.flatnonzero(sums[ends] - sums[above - 1] > np.maximum(needed, 3 * run) * scale)
-        if len(found):
-            window = logs[above[found[-1]] - 1 : ends[found[-1]] + 1]
-            widest = np.argmax(-np.diff(window))
-            lowest = min(lowest, float(np.exp(window[widest : widest + 2].mean())))
-        run *= 4
-    return lowest
+    return window.start + 1 + int(np.argmin(np.diff(np.log(top[window])))) if best > 1 else 0
 
 
 def _components(linked: np.ndarray) -> np.ndarray:
@@ -78,7 +75,7 @@ def real_groups(
 
     `away` is each row's distance from the rest of the data. Rows are a group if they are
     - dense: linked by steps of at most `spacing`, as ordinary rows are; or
-    - compact: twice as near to each other as to the rest; or
+    - compact: much nearer to each other than to the rest; or
     - structured: nearer to each other than to the rest, at distances more varied than noise has.
     """
     rows = rows.astype(np.float64)
@@ -86,12 +83,13 @@ def real_groups(
         rows = rows - np.median(rows[:64], axis=0)
     distances = np.sqrt(squared_distances(rows, rows))
     reach = np.minimum.outer(away, away)
+    width = rows.nnz / rows.shape[0] if is_sparse(rows) else rows.shape[1]
+    nearer = 0.65 if width >= 32 else 0.5  # in few dimensions, scattered rows come close by chance
 
     def compact(pairs: np.ndarray, members: np.ndarray) -> bool:
-        return bool(np.median(pairs) < 0.5 * np.median(away[members]))
+        return bool(np.median(pairs) < nearer * np.median(away[members]))
 
     def structured(pairs: np.ndarray, members: np.ndarray) -> bool:
-        width = rows.nnz / rows.shape[0] if is_sparse(rows) else rows.shape[1]
         return bool(width >= 32 and pairs.std() > 3 * pairs.mean() / np.sqrt(2 * width))
 
     groups = []
@@ -99,7 +97,7 @@ def real_groups(
     for step, test in (
         (spacing, None),
         (0.15 * reach, compact),
-        (0.5 * reach, compact),
+        (nearer * reach, compact),
         (0.85 * reach, structured),
     ):
         labels = _components((distances <= step) & loose & loose[:, None])

@@ -36,7 +36,7 @@ def typical(sample: Sample, k: int, rng: np.random.Generator, loyalty: float = 0
 
 
 def _pool_size(sample: Sample, k: int) -> int:
-    return max(_PER_PICK * k, 256 if len(sample) <= 512 else 128)
+    return max(_PER_PICK * k, 512 if len(sample) <= 512 else 128)
 
 
 def _floor(rows: Rows, fixed: Rows) -> np.ndarray:
@@ -195,10 +195,12 @@ def _search(sample: Sample, pool: np.ndarray, k: int, rng: np.random.Generator, 
         K, G, loss.energy, variance = affine_grams(atoms, targets, weights, products, ridge=1e-4)
         if error > 1e-2 * variance:  # below that, rounding would outweigh what is left
             loss.grams, loss.variety = (K, G), _VARIETY * (nearest @ weights) / error
-    small = distances.size < 1 << 18
-    return pool[
-        climb(picks, loss.evaluate, loss.propose, 1e-9 if small else 3e-4, 50 if small else _ROUNDS)[1]
-    ]
+    beginnings = [picks]
+    if len(pool) <= 32 and not len(start):  # few rows make deep local optima, and restarts are cheap
+        beginnings += [rng.permutation(len(pool))[:k] for _ in range(3)]
+    tol, rounds = (1e-9, 50) if distances.size < 1 << 18 else (3e-4, _ROUNDS)
+    ends = [climb(picks, loss.evaluate, loss.propose, tol, rounds) for picks in beginnings]
+    return pool[max(ends, key=lambda end: end[0])[1]]
 
 
 def _by_region(sample: Sample, k: int, rng: np.random.Generator, loyalty: float) -> np.ndarray:
@@ -250,5 +252,9 @@ def typical_curve(sample: Sample, most: int, rng: np.random.Generator) -> np.nda
     targets, weights = sample.targets(2048, rng)
     costs = squared_distances(sample.rows[candidates(sample, 4 * most + 64, rng)], targets)
     np.minimum(costs, _floor(targets, sample.rows[sample.fixed]), out=costs)
-    picks = cover(costs, weights, most, np.empty(0, np.intp), exact=True)
-    return np.minimum.accumulate(costs[picks]) @ weights
+    # The best single pick lies between the groups, if there are any, so begin from the second.
+    second = cover(costs, weights, 2, np.empty(0, np.intp), exact=True)[1:]
+    picks = cover(costs, weights, most, second, exact=True)
+    errors = np.minimum.accumulate(costs[picks]) @ weights
+    errors[0] = (costs @ weights).min()
+    return errors
