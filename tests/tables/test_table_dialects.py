@@ -61,6 +61,9 @@ SAVED = {
     "group names": ([["who", "who", "when", "money", "use", "use"], *CLEAN], {}),
     "units": ([HEADER, ["", "", "", "EUR", "", ""], *ROWS], {}),
     "total": ([*CLEAN, ["Total", "", "", "51234.10", "9", ""]], {}),
+    "notes below": ([*CLEAN, [], ["Source: the shop"], ["* in euros"]], {}),
+    "comments": ([["# saved by a", "b", "c", "d", "e", "f", "g"], ["# on Monday"], *CLEAN], {}),
+    "compact dates": (dated("%Y%m%d"), {}),
     "empty rows": ([*CLEAN[:9], [], ["  "], [""] * 6, *CLEAN[9:], [""] * 6, []], {}),
     "two files joined": ([*CLEAN[:30], HEADER, *CLEAN[30:]], {}),
     "offset": ([[], *(["", *row, ""] for row in CLEAN)], {}),
@@ -135,6 +138,9 @@ def test_tsv_without_quoting_keeps_its_quotes(tmp_path):
         ("Pets\n\nkind,colour\ncat,red\ndog,red\n", ["kind", "colour"], 2),
         ("price\n1,5\n2,25\n3,0\n", ["price"], 3),
         ("*,^a$\n1.5,2\n2.5,3\n", ["* ", "^a$ "], 2),
+        ("said\nhi, you, and you\nyes, no\nthe cat, the dog\nwell, then, no\nyes, no\n", ["said"], 5),
+        ('a,b\n"say \\"hi\\", you",1.5\nx,2\n', ["a", "b"], 2),
+        ("a,b\npending,\n1,2.5\n2,3\n4,1\n5,7\n", ["a", "b"], 5),
         ("stage,n\nTotal,1.5\npart,2\nTotal,3\n", ["stage", "n"], 3),
     ],
 )
@@ -162,6 +168,7 @@ def test_spelled_numbers():
 def test_spelled_dates():
     noon = ["2024-02-03T12:00:00Z", "2024-02-03 13:30+01:30", "3/2/24 12:00 PM", "3rd February 2024 12:00"]
     noon += ["Sat, 03 Feb 2024 07:00:00 -0500", "Feb. 3, 2024 12:00", "2024年2月3日 12:00", "03-Feb-24 12:00"]
+    noon += ["3. Februar 2024 12:00", "3 févr. 2024 12:00"]
     days = (date(2024, 2, 3) - date(1970, 1, 1)).days
     found = read_dates(pl.Series([*noon, "2024-02", "06:00", "31/02/2024", "soon"]))
     np.testing.assert_allclose(found, [days + 0.5] * len(noon) + [days - 2, 0.25, np.nan, np.nan], rtol=1e-12)

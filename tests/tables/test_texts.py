@@ -89,6 +89,7 @@ def test_a_text_column_with_blanks_and_groups(tmp_path):
     path = save_columns(tmp_path / "a.csv", said=["lost card", "", "card lost"], team="aab", n=[5, 1, 7])
     items = read(path, text_column="Said", by="team")
     assert (items.kind, items.metric, items.unfit.tolist()) == ("text", "cosine", [1])
+    np.testing.assert_allclose(cosines(items), [[1, 0, 1], [0, 1, 0], [1, 0, 1]], atol=1e-6)
     assert items.groups.tolist() == list("aab")
     assert uses(items)["said"] == "text, by its words (TF-IDF)"
 

@@ -80,7 +80,7 @@ def column_encoders(table: Table, options: ReadOptions) -> list[Encoder]:
 def table_items(table: Table, encoders: Sequence[Encoder], options: ReadOptions) -> TableItems:
     """The table's rows, with the features that `encoders` give them."""
     if not any(encoder.width for encoder in encoders):
-        reasons = ", ".join(f"{encoder.name!r} ({encoder.use})" for encoder in encoders[:5])
+        reasons = ", ".join(f"{encoder.name!r} ({encoder.use})" for encoder in encoders[:5]) or "it has none"
         raise InputError(f"no column is left to compare rows by: {reasons}; for words, use --text-column")
     ranges = feature_ranges(encoders)
     ids = [encoder.name for encoder in encoders if encoder.use == AN_ID]

@@ -30,8 +30,10 @@ def _terms(texts: pl.Series) -> pl.DataFrame:
     """
     plain = texts.str.normalize("NFKC").str.replace_all(r"(\p{Ll})(\p{Lu})", "${1} ${2}")
     plain = plain.str.to_lowercase().str.replace_all(r"[0-9]{3,}", "000")
-    lists = plain.str.extract_all(_TERM).alias("term").to_frame().with_row_index("row")
-    terms = lists.explode("term").with_columns(pl.col("term").str.head(_STEM).fill_null(""))
+    found = pl.first()
+    lists = plain.str.extract_all(_TERM).to_frame()
+    lists = lists.select(term=pl.when(found.list.len() > 0).then(found).otherwise(pl.lit([""])))
+    terms = lists.with_row_index("row").explode("term").with_columns(pl.col("term").str.head(_STEM))
     if not plain.str.contains(UNSPACED).any():
         return terms
     term, row = pl.col("term"), pl.col("row")

@@ -38,7 +38,8 @@ _MONTHS = {"mrz": "3", "mrt": "3"} | {
 
 def readings(texts: pl.Series) -> pl.DataFrame:
     """Each text's value if the `day` comes first and if the `month` does, and the `mark` between them."""
-    parts = tidy(texts).str.to_lowercase().str.extract_groups(_PARTS).struct.unnest()
+    plain = tidy(texts).str.to_lowercase().str.replace(r"^([0-9]{4})([0-9]{2})([0-9]{2})$", "${1}-${2}-${3}")
+    parts = plain.str.extract_groups(_PARTS).struct.unnest()
     a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
 
     def number(name: str) -> pl.Expr:
@@ -55,15 +56,15 @@ def readings(texts: pl.Series) -> pl.DataFrame:
     east = number("east") * 60 + number("east").sign() * number("east_minutes")
     clock = ((hour * 60 + number("minute") - east) * 60 + number("second")) / _DAY
     long_a, long_b, first = a.str.len_chars() == 4, b.str.len_chars() == 4, pl.lit("1")
-    plain = pl.coalesce(
+    either = pl.coalesce(
         pl.when(long_a).then(days(a, b, c)),
         pl.when(long_a & c.is_null() & (pl.col("mark") != ".")).then(days(a, b, first)),
         pl.when(long_b & c.is_null() & (pl.col("mark") != ".")).then(days(b, a, first)),
         pl.when(a.is_null() & pl.col("hour").is_not_null()).then(0),
     )
     return parts.select(
-        day=pl.coalesce(plain, days(c, b, a)) + clock,
-        month=pl.coalesce(plain, days(c, a, b)) + clock,
+        day=pl.coalesce(either, days(c, b, a)) + clock,
+        month=pl.coalesce(either, days(c, a, b)) + clock,
         mark="mark",
     )
 

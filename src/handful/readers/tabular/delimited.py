@@ -5,12 +5,13 @@ from __future__ import annotations
 import csv
 import gzip
 import io
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import chardet
 import polars as pl
@@ -47,13 +48,16 @@ class Dialect:
 
     separator: str = ","
     encoding: str = "utf-8"
-    quoted: bool = True
+    quote: str | None = '"'
+    escape: str | None = None
 
     def rows(self, lines: Iterable[str]) -> Iterator[list[str]]:
-        quote = '"' if self.quoted else None
-        return csv.reader(
-            lines, delimiter=self.separator, quotechar=quote, skipinitialspace=True, strict=True
-        )
+        marks: dict[str, Any] = {
+            "delimiter": self.separator,
+            "quotechar": self.quote,
+            "escapechar": self.escape,
+        }
+        return csv.reader(lines, skipinitialspace=True, strict=True, **marks)
 
 
 def open_bytes(path: Path) -> IO[bytes]:
@@ -83,7 +87,12 @@ def read_delimited(path: Path, dialect: Dialect, notes: list[str]) -> Iterator[p
             dialect.separator, lines[0] = lines[0][4], "\n"
         else:
             dialect.separator = _separator(lines)
-        dialect.quoted = dialect.separator != "\t" or _quotes_are_regular(lines, dialect)
+        cut = len(lines) == HEAD_ROWS or bool(file.read(1))
+    if not _parses(lines, dialect, cut):
+        if _parses(lines, replace(dialect, escape="\\"), cut):  # as Spark and MySQL write a quote in a cell
+            dialect.escape = "\\"
+        elif dialect.separator == "\t":  # TSV is often written without any quoting
+            dialect.quote = None
     width = max((len(row) for row in csv.reader(lines, delimiter=dialect.separator)), default=1)
     check_width(width, path)
     with open_text(path, dialect.encoding, newline="") as file:
@@ -108,7 +117,7 @@ def _separator(lines: list[str]) -> str:
         rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         widths = [len(row) for row in rows if "".join(row).strip()] or [1]
         [(width, _)] = Counter(widths[len(widths) // 2 :]).most_common(1)
-        if width == 1 or (separator == "," and width == 2 and _is_one_column(lines)):
+        if width == 1 or (separator == "," and _is_one_column(lines)):
             return 0
         return widths.count(width) / len(widths)
 
@@ -117,20 +126,18 @@ def _separator(lines: list[str]) -> str:
 
 
 def _is_one_column(lines: list[str]) -> bool:
-    """Whether the file is one named column of numbers with decimal commas."""
-    return "," not in lines[0] and all(
-        line.strip().replace(",", "").lstrip("-").isdigit() for line in lines[1:5]
-    )
+    """Whether one name heads a column of unquoted sentences, or of numbers with decimal commas."""
+    numbers = all(re.fullmatch(r"-?\d+(,\d+)?", line.strip()) for line in lines[1:5])
+    sentences = all(map(str.strip, lines[:2])) and not re.search(r",[^ \d]|\D,\d", "".join(lines))
+    return "," not in lines[0] and (numbers or (sentences and ", " in "".join(lines)))
 
 
-def _quotes_are_regular(lines: list[str], dialect: Dialect) -> bool:
-    """Many programs write TSV without quoting, so that a cell may start with a quote of its own."""
+def _parses(lines: list[str], dialect: Dialect, cut: bool) -> bool:
+    """Whether the quotes in `lines` follow `dialect`. If the lines were `cut` short, the last may be open."""
     try:
-        list(Dialect(dialect.separator).rows(lines))
+        list(dialect.rows(lines))
     except csv.Error as error:
-        return (len(lines) == HEAD_ROWS or sum(map(len, lines)) >= _HEAD_BYTES) and "end of data" in str(
-            error
-        )
+        return cut and "end of data" in str(error)
     return True
 
 
@@ -147,9 +154,11 @@ def _blocks(file: IO[str], dialect: Dialect, layout: Layout, path: Path) -> Iter
 
 
 def _strict_block(text: str, dialect: Dialect, schema: dict[str, type[pl.String]]) -> pl.DataFrame | None:
-    if "\r" in text or (dialect.quoted and '"' in text):
+    if dialect.escape and dialect.escape in text:
+        return None
+    if "\r" in text or (dialect.quote and '"' in text):
         separator = rf"\x{ord(dialect.separator):02x}"
-        cell = rf'(?:"(?:[^"]|"")*"|[^"\r\n{separator}]*)' if dialect.quoted else rf"[^\r\n{separator}]*"
+        cell = rf'(?:"(?:[^"]|"")*"|[^"\r\n{separator}]*)' if dialect.quote else rf"[^\r\n{separator}]*"
         if not pl.Series([text]).str.contains(rf"^(?:{cell}(?:{separator}|\r?\n))*{cell}$").item():
             return None
     first = dialect.separator.join("x" * len(schema)) + "\n"  # Polars takes the width from the first row
@@ -158,7 +167,7 @@ def _strict_block(text: str, dialect: Dialect, schema: dict[str, type[pl.String]
             (first + text).encode(),
             has_header=False,
             separator=dialect.separator,
-            quote_char='"' if dialect.quoted else None,
+            quote_char=dialect.quote,
             schema=schema,
         ).slice(1)
     except pl.exceptions.PolarsError:

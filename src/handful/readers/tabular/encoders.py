@@ -73,7 +73,7 @@ def centre_and_scale(values: np.ndarray) -> tuple[float, float]:
     if not len(moved):
         return float(median), max(abs(float(median)), 1.0)
     usual = moved[(len(moved) - 1) // 2]
-    tame = (ordered[distances <= _WILD * moved[int(0.9 * (len(moved) - 1))]] - median) / usual
+    tame = (ordered[distances / _WILD <= moved[int(0.9 * (len(moved) - 1))]] - median) / usual
     return float(median + usual * tame.mean()), float(usual * max(tame.std(), 0.5))
 
 

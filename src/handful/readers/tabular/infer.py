@@ -36,10 +36,13 @@ _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|sku|isbn)$|^id[\W_]"
     r"|^(row|user|customer|client|passenger|patient|order|product|item|sample|record|employee)id$)|[a-z]I[dD]$"
 )
-_CODE_NAME = re.compile(r"(^|[\W_])(zip|zip.?code|postcode|postal.?code|phone)$|^unnamed: 0$", re.IGNORECASE)
+_CODE_NAME = re.compile(
+    r"(^|[\W_])(zip|zip.?code|postcode|postal.?code|phone)$|^unnamed: 0$|^__index_level_0__$", re.IGNORECASE
+)
 _COUNTER_NAME = re.compile(r"^(index|row|#)$|[\W_](number|key)$|(^|[\W_])(no|nr)\.?$", re.IGNORECASE)
 _LIST_START = re.compile(r"\s*\[\s*-?[0-9.]")
 _TIME_NAME = re.compile(r"date|time|day|year", re.IGNORECASE)
+_COMPACT_DATES = 1900_01_01, 2100_12_31
 _MOST_WORDS = 1_000
 
 
@@ -100,6 +103,9 @@ def _encoder(table: Table, name: str, spelling: Spelling | None) -> Encoder:
     if not len(finite):
         return _empty(table, name)
     if spelling.kind == "number" and (finite == np.rint(finite)).all():
+        compact = _COMPACT_DATES[0] <= finite.min() <= finite.max() <= _COMPACT_DATES[1] and not named_code
+        if compact and np.isfinite(read_dates(cells)).sum() == len(finite):
+            return _encoder(table, name, Spelling("date", "day"))
         if _counts_rows(name, finite, table):
             return Ignored(name, AN_ID)
         if named_code or _zero_padded(cells):

@@ -6,9 +6,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, takewhile
+from statistics import median_high
 
-import numpy as np
 import polars as pl
 
 from handful.errors import InputError
@@ -21,6 +21,7 @@ _NUMBER = re.compile(r"[(+−-]?[$€£]?-?[.,]?\d[\d.,:/\s-]*(e[+-]?\d+)?[%)$�
 _TOTAL = re.compile(
     r"(grand )?(totals?|totale|totaal|sum|summe|somme|suma|gesamt\w*|итого|всего|合计|合計|总计)( general)?:?"
 )
+_FOOTNOTE = re.compile(r"(sources?|notes?|quelle|fuente|exported|generated)\b.*:|[*#©] ", re.IGNORECASE)
 
 Row = Sequence[str]
 
@@ -54,62 +55,78 @@ def unique_names(names: Iterable[str]) -> list[str]:
     return result
 
 
-def find_layout(head: Sequence[Row], source: object) -> Layout:
-    """The layout that the first rows show.
+class _Head:
+    """The first rows that are not empty, as `{column: cell}` under their positions."""
 
-    The header is the first row that has a name for each column in common use. Titles and export details
-    are narrower than that, or are set off by an empty row.
-    """
-    rows = {i: {j: c.strip() for j, c in enumerate(row) if c.strip()} for i, row in enumerate(head)}
-    rows = {i: row for i, row in rows.items() if row}
-    if not rows:
+    def __init__(self, head: Sequence[Row]) -> None:
+        rows = {i: {j: c.strip() for j, c in enumerate(row) if c.strip()} for i, row in enumerate(head)}
+        order = [i for i, row in rows.items() if row]
+        late = order[len(order) // 2 :]
+        self.width = median_high([len(head[i]) for i in late] or [0])
+        comments = set(takewhile(lambda i: head[i][0][:1] == "#" and len(head[i]) != self.width, order))
+        self.rows = {i: rows[i] for i in order if i not in comments}
+        self.order = list(self.rows)
+        filled = Counter(j for i in late for j in rows[i])
+        self.common = sorted(j for j, count in filled.items() if 2 * count >= len(late)) or sorted(filled)
+        self.numeric = [j for j in self.common if _mostly_numbers([rows[i].get(j, "") for i in late[-10:]])]
+
+    def numbers(self, i: int) -> list[str]:
+        """The numbers that row `i` has in the columns of numbers."""
+        return [cell for j in self.numeric if _NUMBER.fullmatch(cell := self.rows[i].get(j, ""))]
+
+    def wordy(self, i: int) -> bool:
+        """Whether row `i` has words, and no numbers, in the columns of numbers."""
+        filled = any(self.rows[i].get(j, "").casefold() not in BLANKS for j in self.numeric)
+        return filled and not self.numbers(i)
+
+    def widest(self) -> int:
+        """The first row with a cell for each column in common use, passing over details and group names."""
+        rows, first = self.rows, self.order[:_TITLE_ROWS]
+        # A saved data frame leaves its first column, the index, without a name.
+        full = [i for i in first if all(j in rows[i] for j in self.common[1:] or self.common)]
+        top = full[0] if full else first[0]
+        for place, (above, i) in enumerate(pairwise(first), 1):
+            if i > top and i in full and self.wordy(i) and rows[i] != rows[top]:
+                groups = above == top and len(set(rows[top].values())) < len(set(rows[i].values()))
+                details = all(len(rows[j]) <= 2 and len(self.numbers(j)) < 2 for j in first[:place])
+                set_off = i > above + 1 or any(mark in rows[top][min(rows[top])] for mark in "#:")
+                if groups or (details and set_off and len(rows[i]) >= len(rows[top])):
+                    top = i
+        return top
+
+    def header(self) -> int | None:
+        """The row of names, if there is one."""
+        top = self.widest()
+        if self.wordy(top):
+            return top
+        # A header that leaves a column without a name is narrower than the data.
+        above = [i for i in self.order if i < top]
+        if names := [i for i in above if self.wordy(i) and 2 * len(self.rows[i]) > len(self.common)]:
+            return names[0]
+        if not self.numeric and above and 2 * len(self.rows[above[-1]]) > len(self.common) + 1:
+            return above[-1]
+        rest = [self.rows[i] for i in self.order if i > top]
+        return None if _is_data(self.rows[top], self.numeric, rest) else top
+
+
+def find_layout(rows: Sequence[Row], source: object) -> Layout:
+    """The layout that the first `rows` of a file show."""
+    head = _Head(rows)
+    if not head.rows:
         raise InputError(f"{source} is empty")
-    width = max(len(head[i]) for i in rows)
-    check_width(width, source)
-    order = list(rows)
-    body = [rows[i] for i in order[len(order) // 2 :]]
-    filled = Counter(j for row in body for j in row)
-    common = sorted(j for j, count in filled.items() if 2 * count >= len(body)) or sorted(filled)
-    numeric = [j for j in common if _mostly_numbers([row.get(j, "") for row in body[-10:]])]
-
-    def wordy(i: int) -> bool:
-        cells = [cell for j in numeric if (cell := rows[i].get(j, "")).casefold() not in BLANKS]
-        return bool(cells) and not any(_NUMBER.fullmatch(cell) for cell in cells)
-
-    # A saved data frame leaves its first column, the index, without a name.
-    full = [i for i in order[:_TITLE_ROWS] if all(j in rows[i] for j in common[1:] or common)]
-    top = full[0] if full else order[0]
-    for above, i in pairwise(order[:_TITLE_ROWS]):
-        if i > top and i in full and wordy(i) and rows[i] != rows[top]:
-            preamble = all(len(rows[j]) <= 2 for j in order[: order.index(i)])
-            group_names = above == top and len(set(rows[top].values())) < len(set(rows[i].values()))
-            set_off = i > above + 1 or any(mark in rows[top][min(rows[top])] for mark in "#:")
-            if group_names or (preamble and set_off and len(rows[i]) >= len(rows[top])):
-                top = i
-
-    if not wordy(top):
-        names = [i for i in order if i < top and wordy(i) and 2 * len(rows[i]) > len(common)]
-        if names:
-            top = names[0]
-        elif _is_data(rows[top], numeric, [rows[i] for i in order if i > top]):
-            start = next(i for i in order if any(_NUMBER.fullmatch(rows[i].get(j, "")) for j in numeric))
-            return Layout(unique_names([""] * width), start, notes=[f"{source} has no header row."])
-        elif not numeric and top > order[0] and 2 * len(rows[order[order.index(top) - 1]]) > len(common) + 1:
-            top = order[order.index(top) - 1]
-
-    header = list(head[top])
-    width = max(
-        len(header), sorted(len(head[i]) for i in order if i >= top)[(len(order) - order.index(top)) // 2]
-    )
-    if len(header) == width - 1 and common[-1] == width - 1:
+    top = head.header()
+    if top is None:
+        start = next(filter(head.numbers, head.order))
+        return Layout(unique_names([""] * head.width), start, notes=[f"{source} has no header row."])
+    header = list(rows[top])
+    if len(header) == head.width - 1 == head.common[-1]:
         header.insert(0, "")  # R writes no cell above its row names
-    layout = Layout(unique_names(header + [""] * (width - len(header))), top + 1, header)
-    if top > order[0]:
+    layout = Layout(unique_names(header + [""] * (head.width - len(header))), top + 1, header)
+    if top > head.order[0]:
         layout.notes.append(f"The header of {source} is in row {top + 1}; the rows above it were left out.")
-    below = top + 1
-    if below in rows and below != order[-1] and wordy(below) and _are_units(rows[below], numeric):
+    if top + 1 in head.order[:-1] and head.wordy(top + 1) and _are_units(head.rows[top + 1], head.numeric):
         layout.start += 1
-        layout.notes.append(f"Row {below + 1} of {source} holds units and was left out.")
+        layout.notes.append(f"Row {top + 2} of {source} holds units and was left out.")
     return layout
 
 
@@ -141,11 +158,14 @@ def _is_data(row: dict[int, str], numeric: list[int], rest: list[dict[int, str]]
 
 def _are_units(row: dict[int, str], numeric: list[int]) -> bool:
     others = [cell for j, cell in row.items() if j not in numeric and cell.casefold() not in BLANKS]
-    return all(cell[0] in "([" or cell.casefold() in ("unit", "units") for cell in others)
+    if not all(cell[0] in "([" or cell.casefold() in ("unit", "units") for cell in others):
+        return False
+    units = {row[j] for j in numeric if j in row}
+    return len(units) > 1 or any(len(unit) <= 5 or not unit.isalpha() for unit in units)
 
 
 def data_rows(blocks: Iterable[pl.DataFrame], layout: Layout, notes: list[str]) -> Iterator[pl.DataFrame]:
-    """The blocks without empty rows, repeats of the header and a closing row of totals."""
+    """The blocks without empty rows, repeats of the header and closing totals or notes."""
     last = None
     for block in blocks:
         cells = block.select(pl.nth(range(len(layout.names))))
@@ -160,18 +180,17 @@ def data_rows(blocks: Iterable[pl.DataFrame], layout: Layout, notes: list[str]) 
                 yield last
             last = block.filter(~dropped) if dropped.any() else block
     if last is not None:
-        footer = _footer(last.select(pl.nth(range(len(layout.names)))))
-        if footer:
-            notes.append(f"The last row, starting {footer!r}, is not data and was left out.")
-        yield last.head(-1) if footer else last
+        while len(last) > 1 and (footer := _footer(last.select(pl.nth(range(len(layout.names)))))):
+            notes.append(f"A closing row, starting {footer[:40]!r}, is not data and was left out.")
+            last = last.head(-1)
+        yield last
 
 
 def _footer(block: pl.DataFrame) -> str | None:
-    """The first cell of the last row, if that row is a total or the end of a Markdown fence."""
+    """The first cell of the last row, if that row is a total or a note."""
     (column, label), *rest = [(j, c.strip()) for j, c in enumerate(block.row(-1)) if c and c.strip()]
-    if label == "```":
-        return label
-    if _TOTAL.fullmatch(label.casefold()) and rest and all(_NUMBER.fullmatch(cell) for _, cell in rest):
-        once = np.sum(block.to_series(column).str.strip_chars().to_numpy() == label) == 1
-        return label if once and len(block) > 1 else None
+    if not rest:
+        return label if label == "```" or (block.width > 2 and _FOOTNOTE.match(label)) else None
+    if _TOTAL.fullmatch(label.casefold()) and all(_NUMBER.fullmatch(cell) for _, cell in rest):
+        return label if (block.to_series(column).str.strip_chars() == label).sum() == 1 else None
     return None

@@ -79,6 +79,8 @@ def find_rows(
     """
     filled = dict.fromkeys(name for row in rows for name, cell in row.items() if cell.strip())
     names = {name: own for name in filled if (own := table.find(name))}
+    lists = {name for row in rows for name, cell in row.items() if cell.startswith("[")}
+    names = {name: own for name, own in names.items() if name not in lists} or names  # their digits vary
     if not names:
         return [None] * len(rows)
     wanted = _fingerprints([pl.Series([row.get(name, "") for row in rows]) for name in names])
@@ -99,7 +101,7 @@ def _fingerprints(columns: Sequence[pl.Series]) -> np.ndarray:
     """A hash of each row that survives saving again, which may turn `1.50` into `1.5` and `007` into `7`."""
     prints = np.zeros(len(columns[0]), np.uint64)
     for cells in columns:
-        texts = brief(cells).str.strip_chars()
+        texts = brief(cells).str.strip_prefix("'").str.strip_chars()
         numbers = texts.cast(pl.Float64, strict=False)
         exact = (numbers.abs() < 2**53).fill_null(False).to_numpy()  # long ids do not fit in a float
         hashes = np.where(exact, numbers.hash().to_numpy(), texts.str.to_lowercase().hash().to_numpy())
