@@ -4,6 +4,7 @@ It minimises the f(w) of `weight_form` by Newton steps that keep w >= 0, on a wo
 """
 
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 from scipy.linalg import get_lapack_funcs
@@ -68,32 +69,63 @@ def group_lasso(
     return GroupLasso(found.weights, coef, objective, found.gap, found.n_iter)
 
 
+def rough_weights(problem: Problem) -> np.ndarray:
+    """A start from which Newton needs only a few steps, for diagonal targets that come largest first.
+
+    Weights are multiplied by their scores, with momentum, and dropped as they fade. Only the leading
+    coordinates take part; in the others the atoms are taken to be orthogonal, which has a closed form.
+    """
+    n, d = problem.atoms.shape
+    soft = problem.soft > 0
+    squares = problem.targets**2
+    n_targets = max(squares @ soft / (squared_norms(problem.atoms[:, soft]).mean() or 1), 1)
+    lead = (squares > 0.04 * problem.lam * np.sqrt(n_targets)) | (np.arange(d) < 16) | ~soft
+    rest = problem.atoms[:, ~lead] ** 2 / problem.lam
+    leverage, score = rest.sum(axis=1), rest @ squares[~lead] / problem.lam
+    part = Problem(problem.atoms[:, lead], problem.targets[lead], problem.lam, problem.affine)
+    alive, weights, speed = np.arange(n), np.full(n, 2 * np.sqrt(n_targets) / n), np.zeros(n)
+    for step in range(40):
+        damping = 1 / (1 + weights * leverage[alive])
+        scores = (part.at(weights * damping).scores + score[alive]) * damping**2
+        push = np.log(np.maximum(scores, 1e-30))
+        speed = np.clip(0.85 * speed + push, -2, 2) if 3 < step < 38 else np.zeros(len(push))
+        weights = weights * np.exp(speed if 3 < step < 38 else push / 2)
+        kept = (weights >= 0.01 * (weights @ weights) / weights.sum()) | (scores > 1)
+        if kept.mean() < 0.95 or step == 39:
+            alive, weights, speed, part = alive[kept], weights[kept], speed[kept], part.restricted(kept)
+    start = np.zeros(n)
+    largest = np.argsort(-weights, kind="stable")[: d * (d + 1) // 2 + 32]  # no optimum needs more
+    start[alive[largest]] = weights[largest]
+    return start
+
+
 def descend(problem: Problem, weights: np.ndarray, tol: float, max_iter: int) -> Descent:
     """From `weights`, alternate Newton steps on a working set with scans of all atoms."""
-    working = np.flatnonzero(weights)
-    point = problem.restricted(working).at(weights[working])
-    n_iter, stalled = 0, False
-    while True:
-        scores = squared_norms(product(problem.atoms, point.theta().T))
+    working, goal, n_iter = np.flatnonzero(weights), max(tol, 1e-3), 0
+    for scan in count():
+        part = problem.restricted(working)
+        point, before = part.at(weights[working]), n_iter
+        while n_iter < min(before + 20, max_iter) and point.gap(point.scores.max(initial=0)) > goal:
+            better = _newton_step(part, point, precise=n_iter > 25 or len(working) < 128)
+            if better is None:
+                break
+            point, n_iter = better, n_iter + 1
+        if len(working) == len(weights):
+            scores = point.scores
+        else:
+            scores = squared_norms(product(problem.atoms, point.theta().T))
         found = Descent(point, working, scores, n_iter)
         weights, gap = found.weights, found.gap
-        if gap <= tol or n_iter >= max_iter or stalled:
-            return found
+        if gap <= tol or n_iter >= max_iter or (scan and n_iter == before):
+            break
         size = np.count_nonzero(weights)
+        room = size + max(32, size // 2)
+        violators = np.count_nonzero((scores > 1) & (weights == 0))
         ranked = np.argsort(np.where(weights > 0, -np.inf, -scores), kind="stable")
-        working = np.sort(ranked[: size + max(32, size // 2)])
-        part = problem.restricted(working)
-        point = part.at(weights[working])
+        working = np.sort(ranked[: min(room, size + violators + max(32, size // 5))])
         # While violators wait outside, there is no point in solving the working set well.
-        waiting = len(working) < len(scores) and scores[ranked[len(working)]] > 1
-        goal = max(tol / 2, gap * (0.3 if waiting else min(0.01, gap)))
-        for step in range(min(20, max_iter - n_iter)):
-            n_iter += 1
-            better = _newton_step(part, point, precise=n_iter > 25 or len(working) < 128)
-            stalled = better is None and step == 0
-            point = better or point
-            if better is None or point.gap(point.scores.max()) <= goal:
-                break
+        goal = max(tol / 2, gap * (0.3 if size + violators > room else 1e-4 if gap < 0.01 else 0.01))
+    return found
 
 
 def _newton_step(problem: Problem, point: Point, precise: bool) -> Point | None:

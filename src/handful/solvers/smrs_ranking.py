@@ -1,0 +1,56 @@
+"""What a solution says about its rows: which are outliers (eq. 17), and which rank highest (eq. 8)."""
+
+import numpy as np
+
+from handful.blocks.ops import squared_distances
+from handful.blocks.threads import spans
+from handful.solvers.smrs_space import Space
+from handful.solvers.smrs_weights import Solution
+
+_SHARE = 0.99  # of the summed norms
+_FEWEST = 5  # rows of the support from which a usual index can be told
+_CLOSE = 0.05  # of the mean squared distance between two rows
+
+
+def row_sparsity(
+    solution: Solution, n: int, columns: np.ndarray, copies: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """(n |c|_inf - |c|_1) / ((n - 1) |c|_1) for each row c of n entries, and a cut for outliers.
+
+    Each of `columns` stands for `copies` of the n.
+    """
+    largest, total = np.zeros(len(solution.support)), np.zeros(len(solution.support))
+    for span in spans(len(columns), 4096):
+        sizes = np.abs(solution.coefficients(columns[span]))
+        largest, total = np.maximum(largest, sizes.max(axis=1)), total + sizes @ copies[span]
+    rsi = np.clip((n * largest - total) / np.where(total > 0, max(n - 1, 1) * total, 1), 0, 1)
+    return rsi, _outlier_cut(rsi, total)
+
+
+def _outlier_cut(rsi: np.ndarray, mass: np.ndarray) -> float:
+    """Twice the median and six median deviations above it, whichever is more.
+
+    Rows count by how much they rebuild, since outliers can be most of a support but rebuild little.
+    """
+    if len(rsi) < _FEWEST:
+        return 1.0
+    usual = np.quantile(rsi, 0.5, weights=mass, method="inverted_cdf")
+    spread = np.quantile(np.abs(rsi - usual), 0.5, weights=mass, method="inverted_cdf")
+    return float(min(max(2 * usual, usual + 6 * spread), 1.0))
+
+
+def leading_rows(solution: Solution, space: Space, rejected: np.ndarray, variance: float) -> np.ndarray:
+    """The support by falling norm, without `rejected`, the faintest rows and near copies of higher ones."""
+    order = np.argsort(-solution.norms, kind="stable")
+    order = order[~rejected[order]]
+    if not len(order):
+        return order
+    sums = np.cumsum(solution.norms[order])
+    ranked = solution.support[order[: np.searchsorted(sums, _SHARE * sums[-1]) + 1]]
+    rows = space.coordinates(ranked)[:, : len(space.spread)]
+    close = np.triu(squared_distances(rows, rows) < _CLOSE * 2 * variance, 1)
+    kept = np.ones(len(ranked), bool)
+    for i in np.flatnonzero(close.any(axis=1)):
+        if kept[i]:
+            kept &= ~close[i]
+    return ranked[kept]
