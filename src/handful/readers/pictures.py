@@ -50,12 +50,12 @@ def _to_rgb(image: Image.Image) -> Image.Image:
 def describe_pictures(pictures: np.ndarray) -> np.ndarray:
     """One float32 row for each SIDE x SIDE RGB picture: its layout, its colours and its edges.
 
-    The three parts are scaled to count about equally between two unrelated photos.
+    Between two unrelated photos, colours and edges count for more than where the light falls.
     """
     rgb = pictures.astype(np.float32) / 255
     grey = rgb @ np.array([0.299, 0.587, 0.114], np.float32)
-    layout = [_pool(grey, 8) / 4, _pool(rgb[..., 0] - grey, 4) / 3, _pool(rgb[..., 2] - grey, 4) / 3]
-    return np.hstack([*layout, 0.6 * _colours(rgb), _edges(grey)], dtype=np.float32)
+    layout = [_pool(grey, 8) / 8, _pool(rgb[..., 0] - grey, 4) / 1.5, _pool(rgb[..., 2] - grey, 4) / 1.5]
+    return np.hstack([*layout, 0.8 * _colours(rgb), _edges(grey)], dtype=np.float32)
 
 
 def _pool(planes: np.ndarray, cells: int) -> np.ndarray:

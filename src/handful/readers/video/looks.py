@@ -4,10 +4,11 @@ from functools import cache
 
 import numpy as np
 
-from handful.readers.video.scan import LUMA, THUMBNAIL
+from handful.readers.video.scan import LUMA, THUMBNAIL, Scan
 
 SKETCH = 192
 NOISE = 3  # grey levels by which compression alone moves a cell of a thumbnail
+QUIET = 10  # grey levels by which a cell may move in a picture that looks still
 
 _BLOCK = 256
 FLAT = 12.0  # grey levels of contrast, below which a picture is no longer stretched
@@ -53,7 +54,25 @@ def distances(rows: np.ndarray, these: np.ndarray, those: np.ndarray) -> np.ndar
     return result
 
 
-def differ(these: np.ndarray, those: np.ndarray) -> np.ndarray:
+def peaks(thumbnails: np.ndarray, these: np.ndarray, those: np.ndarray) -> np.ndarray:
+    """For each pair of frames, the most that any cell differs."""
+    result = np.empty(len(these), np.float32)
+    for start in range(0, len(these), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        result[block] = _gaps(thumbnails[these[block]], thumbnails[those[block]]).max(axis=1)
+    return result
+
+
+def keyframe_noise(scan: Scan) -> float:
+    """How far cells jump when a keyframe redraws a still picture; 0 if the video does not show that."""
+    keys = scan.index.keyframes - scan.first
+    keys = keys[(keys > 0) & (keys < len(scan))]
+    jumps = peaks(scan.thumbnails, keys - 1, keys)
+    small = np.sort(jumps[jumps <= QUIET])
+    return float(small[len(small) * 9 // 10]) * 1.3 if len(small) >= max(3, len(keys) / 2) else 0.0
+
+
+def differ(these: np.ndarray, those: np.ndarray, floor: float) -> np.ndarray:
     """Whether each pair of thumbnails shows two pictures, rather than one picture and noise.
 
     Compression noise touches the parts of a picture that have detail, so the margin grows with the usual
@@ -63,7 +82,8 @@ def differ(these: np.ndarray, those: np.ndarray) -> np.ndarray:
     detailed = _gaps(these[..., 1:LUMA], these[..., : LUMA - 1]) > NOISE
     n_detailed = detailed.sum(axis=-1, dtype=np.uint16)
     usual = (np.minimum(gaps[..., 1:LUMA], NOISE) * detailed).sum(axis=-1, dtype=np.uint16) / (n_detailed + 1)
-    return gaps.max(axis=-1) > 2 + 12 * usual * np.minimum(usual, 1) + 8 * (n_detailed / LUMA)
+    margin = 2 + 12 * usual * np.minimum(usual, 1) + 10 * (n_detailed / LUMA) ** 2
+    return gaps.max(axis=-1) > np.maximum(margin, floor)
 
 
 def _gaps(these: np.ndarray, those: np.ndarray) -> np.ndarray:

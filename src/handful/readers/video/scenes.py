@@ -29,7 +29,7 @@ class Scene:
 
 def find_scenes(scans: Sequence[Scan], judged: Sequence[Shots], sketch: np.ndarray) -> list[Scene]:
     """`sketch` has the rows of all the videos, one after another."""
-    shots, thumbnails, offset = [], [], 0
+    shots, pictures, offset = [], [], 0
     for scan, video in zip(scans, judged, strict=True):
         fit = np.flatnonzero(video.fit)
         durations = np.diff(scan.times, append=scan.end)
@@ -40,15 +40,15 @@ def find_scenes(scans: Sequence[Scan], judged: Sequence[Shots], sketch: np.ndarr
             key = frames[squares.argmin()]
             # Judged on a frame that is far but not the farthest, which may be a speck or a glitch.
             far = frames[np.argsort(squares)[int(0.98 * (len(frames) - 1))]]
-            moves = bool(differ(scan.thumbnails[key], scan.thumbnails[far]))
+            moves = bool(differ(scan.thumbnails[key], scan.thumbnails[far], video.noise))
             spread = float(np.sqrt(squares.mean()))
             shots.append(Scene(frames + offset, key + offset, spread, moves, durations[frames].sum()))
-            thumbnails.append(scan.thumbnails[key])
+            pictures.append((scan.thumbnails[key], video.noise))
         offset += len(scan)
-    return shots if len(shots) > _MAX_JOINED else _join(shots, thumbnails, sketch)
+    return shots if len(shots) > _MAX_JOINED else _join(shots, pictures, sketch)
 
 
-def _join(shots: list[Scene], thumbnails: list[np.ndarray], sketch: np.ndarray) -> list[Scene]:
+def _join(shots: list[Scene], pictures: list[tuple[np.ndarray, float]], sketch: np.ndarray) -> list[Scene]:
     """Put each shot with an earlier one that differs by no more than noise, or than the motion in both."""
     keys = sketch[[shot.key for shot in shots]].astype(np.float64)
     squares = np.vecdot(keys, keys)
@@ -58,8 +58,9 @@ def _join(shots: list[Scene], thumbnails: list[np.ndarray], sketch: np.ndarray) 
         if i:
             nearest = int((squares[:i] - 2 * keys[:i] @ keys[i]).argmin())
             reach = min(shot.spread, shots[nearest].spread, _SAME_VIEW)
+            (this, noise), (that, other_noise) = pictures[i], pictures[nearest]
             if np.linalg.norm(keys[i] - keys[nearest]) < reach or not differ(
-                thumbnails[i], thumbnails[nearest]
+                this, that, max(noise, other_noise)
             ):
                 owners[i] = owners[nearest]
         groups.setdefault(owners[i], []).append(shot)
