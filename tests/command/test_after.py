@@ -1,6 +1,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from command import samples
 
@@ -93,3 +94,26 @@ def test_a_format_1_manifest_is_still_read(run):
     manifest = run(["pick", "t.csv", "-k", "1", "--after", str(FIXTURES), "--json"]).manifest
     kinds = [pick["cells"]["kind"] for pick in manifest["earlier"] + manifest["picks"]]
     assert sorted(kinds) == ["cat", "dog", "owl"]
+
+
+def test_an_arrays_rows_are_found_again_after_they_move(run):
+    groups = samples.blobs("x.npy")
+    first = run("pick x.npy -k 2 --json")
+    Path("first.json").write_text(first.out)
+    np.save("x.npy", np.load("x.npy")[::-1].astype(np.float64))
+    second = run("pick x.npy -k 2 --after first.json --json").manifest
+    indices = [pick["index"] for pick in first.manifest["picks"]]
+    assert [pick["index"] for pick in second["earlier"]] == [159 - index for index in indices]
+    assert sorted(groups[indices + [159 - pick["index"] for pick in second["picks"]]]) == [0, 1, 2, 3]
+    samples.blobs("x.npy", seed=1)
+    assert run("pick x.npy --after first.json").refused("none of the 2 earlier picks")
+
+
+@pytest.mark.parametrize("name", ["photos", "x.npy"])
+def test_when_all_is_picked_the_next_batch_is_empty(run, name):
+    samples.photos("photos", size=1)
+    np.save("x.npy", np.eye(3))
+    assert run(f"pick {name} -k 3 -o a").code == 0
+    done = run(f"pick {name} -k 3 -o b --after a --json")
+    assert (done.manifest["picks"], len(done.manifest["earlier"])) == ([], 3)
+    assert "nothing is left" in done.err

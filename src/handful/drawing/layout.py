@@ -60,7 +60,10 @@ def _principal_plane(gram: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def _relax(points: np.ndarray, neighbors: np.ndarray, steps: int, rng: np.random.Generator) -> np.ndarray:
     n_rows = len(points)
     jitter = 0.05 * (rng.standard_normal(n_rows) + 1j * rng.standard_normal(n_rows))
-    points = (4 * points / (np.abs(points).mean() or 1.0) + jitter).astype(np.complex64)
+    points = points - np.median(points.real) - 1j * np.median(points.imag)
+    points *= 4 / (np.median(np.abs(points)) or 1.0)
+    points /= np.hypot(1, np.abs(points) / 12)  # so that a far-off few do not squeeze the rest into a corner
+    points = (points + jitter).astype(np.complex64)
     neighbors = np.ascontiguousarray(neighbors.T)
     for rate in np.linspace(1, 0.05, steps, dtype=np.float32):
         towards = points[neighbors] - points

@@ -20,7 +20,7 @@ _SAMPLE_ROWS = 1500
 _SAMPLE_VALUES = 4_000_000
 _MOST_MAPPED = 300  # picks
 _MOST_COMPARED = {"typical": 1000, "spanning": 300, "extreme": 50}  # picks, by what the error costs
-_DRAWS = 5
+_MOST_DRAWS = 5
 
 
 def plot_selection(selection: Selection, X: Any = None) -> Figure:
@@ -53,7 +53,7 @@ def errors_against_random(
     """The error curves of the picks and of as many random rows, both measured on the same sample of rows.
 
     Outliers take no part. The random picks follow the first `n_fixed` real ones, and their curve is the mean
-    of a few draws.
+    of a few draws: fewer for many picks, which vary less.
     """
     from handful.estimators.select import describe_picks
 
@@ -61,20 +61,19 @@ def errors_against_random(
     mode = selection.mode if selection.mode in _MOST_COMPARED else "spanning"
     picks = selection.indices[: _MOST_COMPARED[mode]]
     fixed, eligible = picks[:n_fixed], selection.labels >= 0
-    sample = _draw(eligible, _sample_size(source), rng)
+    counted = eligible if sample_weight is None else eligible & (sample_weight > 0)
+    sample = _draw(counted, _sample_size(source), rng)
     eligible[fixed] = False
-    draws = [np.concatenate([fixed, _draw(eligible, len(picks) - len(fixed), rng)]) for _ in range(_DRAWS)]
+    n_draws = min(_MOST_DRAWS, max(min(_MOST_COMPARED[mode], 150) // len(picks), 1))
+    draws = [np.concatenate([fixed, _draw(eligible, len(picks) - len(fixed), rng)]) for _ in range(n_draws)]
 
-    positions = np.unique(np.concatenate([sample, picks, *draws]))
-    weights = np.isin(positions, sample) * (1.0 if sample_weight is None else sample_weight[positions])
-    rows = source.take(positions)
-    ours, *random = (
-        describe_picks(
-            rows, np.searchsorted(positions, rank), mode=mode, metric=metric, sample_weight=weights
-        )
-        for rank in [picks, *draws]
-    )
-    return ours.errors, np.mean([draw.errors for draw in random], axis=0)
+    def errors(picks: np.ndarray) -> np.ndarray:
+        rows = np.union1d(sample, picks)
+        weights = np.isin(rows, sample) * (1.0 if sample_weight is None else sample_weight[rows])
+        X, places = source.take(rows), np.searchsorted(rows, picks)
+        return describe_picks(X, places, mode=mode, metric=metric, sample_weight=weights).errors
+
+    return errors(picks), np.mean([errors(draw) for draw in draws], axis=0)
 
 
 def _sample_size(source: RowSource) -> int:

@@ -82,6 +82,9 @@ def choose(items: Items, settings: Settings, fixed: Sequence[int], scheduler: st
             usual = select(features, k, exclude=unfit, **arguments).indices if k == "auto" else None
             k = _with_fixed(k, usual, include, items.groups)
             selection = select(features, k, include=include, exclude=unfit, **arguments)
+            if selection.notes and items.groups is None:  # `select` counts the earlier picks too
+                note = f"There are only {len(selection) - len(include):,} new picks; nothing is left to pick."
+                selection = replace(selection, notes=(note,)) if len(selection) < k else selection
     return items.polish(selection, include)
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from handful.errors import InputError
-from handful.ledger import MANIFEST, read_manifest
+from handful.ledger import MANIFEST
 from handful.readers.items import Items
 from handful.readers.suffixes import kind_of, walk
 from handful.report.folder import FORMAT
@@ -76,18 +77,17 @@ class Earlier:
 
 def read_earlier(path: Path) -> Earlier:
     """Read an output folder, its manifest, a folder of images, a table, or a text file of one item a line."""
-    if path.is_dir() or path.name == MANIFEST:
-        folder = path if path.is_dir() else path.parent
-        manifest = read_manifest(folder)
-        if manifest is None and path.is_dir() and (images := [str(file) for file in walk(path, "images")]):
+    if path.is_dir():
+        if (path / MANIFEST).exists():
+            return _from_manifest(path / MANIFEST)
+        if images := [str(file) for file in walk(path, "images")]:
             return Earlier(path, images, "images")
-        if manifest is None or "picks" not in manifest:
-            raise InputError(f"{folder} holds no {MANIFEST} from handful pick")
-        if manifest["format"] > FORMAT:
-            raise InputError(f"{folder} was written by a newer handful ({manifest['handful']}); upgrade")
-        known = [*manifest.get("earlier", []), *manifest["picks"], *manifest.get("earlier_missing", [])]
-        return Earlier(folder, known, manifest["kind"])
-    if kind_of(path) == "table" and path.is_file():
+        raise InputError(f"{path} holds no {MANIFEST} from handful pick, and no images")
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    if path.suffix.lower() == ".json":
+        return _from_manifest(path)
+    if kind_of(path) == "table":
         from handful.jobs.kept import whole_rows
         from handful.readers.tables import open_table
 
@@ -96,8 +96,18 @@ def read_earlier(path: Path) -> Earlier:
         return Earlier(path, [{"cells": cells} for cells in rows], header=table.names)
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: a list of earlier picks must be UTF-8 text, one item a line") from error
     return Earlier(path, [line.strip() for line in lines if line.strip()])
+
+
+def _from_manifest(path: Path) -> Earlier:
+    try:
+        manifest = json.loads(path.read_bytes())
+        is_newer = manifest["format"] > FORMAT
+        known = [*manifest.get("earlier", []), *manifest["picks"], *manifest.get("earlier_missing", [])]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is not a manifest from handful pick") from error
+    if is_newer:
+        raise InputError(f"{path} was written by a newer handful; upgrade")
+    return Earlier(path.parent if path.name == MANIFEST else path, known, manifest.get("kind"))

@@ -10,12 +10,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from PIL import Image
 
 from handful.jobs.outcome import Entry
 from handful.ledger import read_manifest
-from handful.readers.arrays import show_values
+from handful.readers.arrays import npy_bytes, show_values
 from handful.readers.items import Items
 
 if TYPE_CHECKING:
@@ -62,7 +61,7 @@ def export_kept(
     A picture from an earlier batch is copied from the previous result in `out`, or else from its own file.
     """
     if items.kind == "array":
-        np.save(folder / "picks.npy", features)
+        (folder / "picks.npy").write_bytes(npy_bytes(features))
         return ["picks.npy"] * len(picks)
     if items.kind in ("table", "text"):
         return [_write_cells(contents, [entry.record["weight"] for entry in picks], folder)] * len(picks)

@@ -155,12 +155,15 @@ def pick(
         from handful.jobs.current import add_batch
 
         with add_batch(Path(state), source, options, settings) as outcome:
-            return _finish(outcome, paths, options, folder, keep)
-    earlier = None if after is None else read_earlier(Path(after))
-    outcome = pick_items(source.read(options), settings, earlier, folder, scheduler)
-    if earlier is not None and earlier.is_in(folder):
-        keep += earlier.exported()
-    return _finish(outcome, paths, options, folder, keep)
+            manifest = _write(outcome, paths, options, folder, keep)
+    else:
+        earlier = None if after is None else read_earlier(Path(after))
+        outcome = pick_items(source.read(options), settings, earlier, folder, scheduler)
+        if earlier is not None and earlier.is_in(folder):
+            keep += earlier.exported()
+        manifest = _write(outcome, paths, options, folder, keep)
+    _warn(outcome)
+    return PickResult(manifest, outcome.labels, outcome.selection, folder)
 
 
 def pick_items(
@@ -205,21 +208,22 @@ def _refuse_together(option: str, value: object, others: dict[str, object]) -> N
             raise InputError(f"{other} does not apply with {option}")
 
 
-def _finish(
+def _write(
     outcome: Outcome, paths: list[Path], options: ReadOptions, out: Path | None, keep: list[Path]
-) -> PickResult:
+) -> dict[str, Any]:
     outcome.fields = {"inputs": [str(path) for path in paths], **outcome.fields}
     outcome.fields["settings"] |= options.record()
     if out is None:
-        manifest = new_manifest(outcome.manifest())
-    else:
-        from handful.jobs.present import write_outcome
+        return new_manifest(outcome.manifest())
+    from handful.jobs.present import write_outcome
 
-        with ResultFolder(out, keep) as folder:
-            manifest = write_outcome(outcome, folder)
+    with ResultFolder(out, keep) as folder:
+        return write_outcome(outcome, folder)
+
+
+def _warn(outcome: Outcome) -> None:
     notes = list(outcome.notes)
     if skipped := outcome.items.skipped:
         notes.append(f"Skipped {count(len(skipped), 'file')}, such as {skipped[0].path}: {skipped[0].reason}")
     for note in notes:
         warnings.warn(note, HandfulWarning, stacklevel=3)
-    return PickResult(manifest, outcome.labels, outcome.selection, out)

@@ -13,6 +13,7 @@ from handful.drawing.timeline import clock, timeline
 from handful.estimators.plotting import errors_against_random, map_chart
 from handful.jobs.outcome import Entry, Outcome, describe, nearest_members
 from handful.progress import track
+from handful.readers.arrays import npy_bytes
 from handful.report import page
 from handful.report.folder import ResultFolder
 from handful.report.names import item_name
@@ -37,11 +38,9 @@ _ERROR_TO = {
 def write_outcome(outcome: Outcome, folder: ResultFolder) -> dict[str, Any]:
     """Publish `outcome` in `folder`, and return its manifest."""
     _export(outcome, folder)
-    names = {"labels_file": _save(folder, "labels.npy", outcome.labels)}
-    if len(outcome.selection.outliers):
-        names["outliers_file"] = _save(
-            folder, "outliers.npy", outcome.selection.outliers + outcome.first_index
-        )
+    names = {"labels_file": folder.write("labels.npy", npy_bytes(outcome.labels))}
+    if len(outliers := outcome.selection.outliers):
+        names["outliers_file"] = folder.write("outliers.npy", npy_bytes(outliers + outcome.first_index))
     manifest = outcome.manifest()
     for _ in track([None], "writing the report", unit="page"):
         report = _page(outcome, manifest)
@@ -72,11 +71,6 @@ def _export(outcome: Outcome, folder: ResultFolder) -> None:
             entry.record["file"] = names[file]
 
 
-def _save(folder: ResultFolder, name: str, values: np.ndarray) -> str:
-    np.save(path := folder.scratch() / name, values)
-    return folder.adopt(path, name)
-
-
 def _page(outcome: Outcome, manifest: dict[str, Any]) -> page.PicksPage:
     items, settings, state = outcome.items, manifest["settings"], manifest.get("state")
     n_seen = state["n_seen"] if state else len(items)
@@ -88,6 +82,8 @@ def _page(outcome: Outcome, manifest: dict[str, Any]) -> page.PicksPage:
     if state:
         changes = f"{len(state['added']):,} added, {len(state['removed']):,} removed"
         tags.insert(0, f"batch {len(state['batches'])}: {count(len(items), items.noun)}, {changes}")
+    if len(items.clips) > _MOST_CLIPS:
+        tags.append(f"timelines of {_MOST_CLIPS} of {len(items.clips):,} videos")
     sources = manifest["inputs"]
     return page.PicksPage(
         title=f"{len(outcome.picks):,} {'more ' * bool(outcome.earlier)}of {count(n_seen, items.noun)}",

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,32 +39,64 @@ def load_embeddings(path: Path, n_items: int) -> np.ndarray:
 
 @dataclass(kw_only=True, eq=False)
 class ArrayItems(Items):
-    """The rows of an array. A row has no name, so it is known by its position."""
+    """The rows of an array. A row has no name, so it is known by its values."""
 
     kind = "array"
     noun = "row"
 
     def describe(self, positions: Sequence[int]) -> list[dict[str, Any]]:
-        return [{} for _ in positions]
+        return [{"digest": f"{digest:016x}"} for digest in _digests(self.features.take(positions))]
 
     def locate(self, known: Sequence[dict[str, Any] | str]) -> list[int | None]:
         try:
-            positions = [int(item["index"] if isinstance(item, dict) else item) for item in known]
+            given = [int(item["index"] if isinstance(item, dict) else item) for item in known]
         except ValueError as error:
             raise InputError(f"earlier picks from an array must be row numbers ({error})") from error
-        return [position if 0 <= position < len(self) else None for position in positions]
+        found = [position if 0 <= position < len(self) else None for position in given]
+        there = _digests(self.features.take([position or 0 for position in found])).tolist()
+        wanted = {
+            place: int(item["digest"], 16)
+            for place, item in enumerate(known)
+            if isinstance(item, dict) and "digest" in item
+        }
+        if moved := {i: digest for i, digest in wanted.items() if found[i] is None or there[i] != digest}:
+            search = partial(_rows_with, np.array(list(moved.values()), np.uint64))
+            digests, rows = self.features.reduce(search, [np.concatenate] * 2, stage="finding earlier picks")
+            row_of = dict(zip(digests.tolist(), rows.tolist(), strict=True))
+            for place, digest in moved.items():
+                found[place] = row_of.get(digest)
+        return found
 
     def preview(self, positions: Sequence[int], size: int) -> list[Image | str | dict[str, str]]:
         return [show_values(row) for row in self.rows(positions)]
 
     def export(self, positions: Sequence[int], weights: Sequence[float], folder: Path) -> list[str]:
-        np.save(folder / "picks.npy", self.rows(positions))
+        (folder / "picks.npy").write_bytes(npy_bytes(self.rows(positions)))
         return ["picks.npy"] * len(positions)
 
     def rows(self, positions: Sequence[int]) -> np.ndarray:
         """The rows as they are stored, in their own type."""
         distinct, order = np.unique(np.asarray(positions, dtype=np.intp), return_inverse=True)
         return np.asarray(self.features.fetch(distinct))[order]
+
+
+def _digests(rows: np.ndarray) -> np.ndarray:
+    """A polynomial hash of each row's values as float64."""
+    bits = np.ascontiguousarray(rows).view(np.uint64)
+    return (bits ^ (bits >> np.uint64(29))) @ np.full(rows.shape[1], 0x9E3779B97F4A7C15, np.uint64).cumprod()
+
+
+def _rows_with(wanted: np.ndarray, block: np.ndarray, start: int) -> tuple[np.ndarray, np.ndarray]:
+    digests = _digests(block)
+    hits = np.flatnonzero(np.isin(digests, wanted))
+    return digests[hits], start + hits
+
+
+def npy_bytes(array: np.ndarray) -> bytes:
+    """A `.npy` file's content. Python's own write names the cause of a full disk, and NumPy's does not."""
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
 
 
 def show_values(row: np.ndarray) -> dict[str, str]:

@@ -22,6 +22,7 @@ class ColumnsPage(Page):
 
     columns: Sequence[dict[str, Any]]
     measures: Sequence[str]
+    errors: Sequence[float]
 
 
 def write_columns(
@@ -69,6 +70,7 @@ def write_columns(
         tags=[count(n_rows, "row"), f"method: {method}"],
         notes=notes,
         columns=columns,
+        errors=list(errors),
         measures=[key for key in columns[0] if key not in ("name", "rank", "index")] if columns else [],
         charts=[error_curve(np.asarray(errors), random, unit="columns")] if len(errors) else [],
         chart_note="The error is the share of the table's variance that the columns so far cannot rebuild.",
