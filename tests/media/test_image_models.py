@@ -4,13 +4,13 @@ import sys
 
 import numpy as np
 import pytest
+from media.made import pan, write_photos, write_video
 
 import handful
 from handful.errors import InputError
 from handful.readers import models
 from handful.readers.images import read_images
 from handful.readers.items import ReadOptions
-from media.made import pan, write_photos, write_video
 
 MODEL = "facebook/dinov2-small"
 

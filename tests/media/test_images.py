@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from media.made import gap, scene, write_photos
 from PIL import Image
 
 import handful
@@ -15,7 +16,6 @@ from handful.errors import HandfulWarning, InputError
 from handful.readers import cache, images
 from handful.readers.images import read_images
 from handful.readers.items import ReadOptions
-from media.made import gap, scene, write_photos
 
 
 def read(*paths, **options):

@@ -2,14 +2,17 @@
 
 from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
+from media.made import gap, number_in, numbered, pan, scene, write_audio, write_video
 from PIL import Image
 
 from handful.errors import InputError
 from handful.readers.items import ReadOptions
 from handful.readers.video import read_videos, scan
-from media.made import gap, number_in, numbered, pan, scene, write_audio, write_video
+from handful.readers.video.decoding import Video
+from handful.readers.video.thumbnails import picture_of
 
 B_FRAMES = {"x264-params": "keyint=20:bframes=3:b-adapt=0:scenecut=0"}
 
@@ -166,3 +169,57 @@ def test_the_cache_spares_decoding_until_the_file_changes(tmp_path, monkeypatch)
         np.testing.assert_array_equal(read(path).features, first.features)
     assert len(read(path, end=0.2)) == 5
     assert len(read(write_video(path, pan(0, 12)))) == 12
+
+
+@pytest.fixture
+def thinned(monkeypatch):
+    """Treat even a tiny video as one so large that only some frames are looked at."""
+    monkeypatch.setattr(scan, "_THINNED_FRAMES", 0)
+    monkeypatch.setattr(scan, "_THINNED_PIXELS", 0)
+
+
+@pytest.mark.parametrize("start", [None, 4.5])
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts"])
+@pytest.mark.parametrize("open_gop", [0, 1])
+def test_a_large_video_is_thinned_yet_numbered_exactly(tmp_path, thinned, suffix, start, open_gop):
+    ticks = np.cumsum(np.random.default_rng(0).choice([20, 40, 130], 100))
+    options = {"x264-params": f"{B_FRAMES['x264-params']}:open-gop={open_gop}"}
+    items = read(
+        write_video(tmp_path / f"a.{suffix}", numbered(100), ticks=ticks, options=options), start=start
+    )
+    times = (ticks - ticks[0]) / 1000
+    expected = np.flatnonzero(times >= (start or 0))
+    records = items.describe(range(len(items)))
+    assert [record["frame"] for record in records] == expected.tolist()
+    assert [record["time"] for record in records] == pytest.approx(times[expected])
+    assert [number_in(picture) for picture in items.preview(range(len(items)), 200)] == expected.tolist()
+    (looked_at,) = items.scans
+    assert len(expected) / 3 < len(looked_at) < 0.8 * len(expected)
+    assert [number_in(picture_of(row)) for row in looked_at.thumbnails] == looked_at.numbers.tolist()
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv"])
+@pytest.mark.parametrize(("dropped", "hidden"), [(20, 0), (25, 0), (0, 7)])
+def test_a_video_trimmed_without_encoding_is_numbered_as_it_decodes(
+    tmp_path, thinned, suffix, dropped, hidden
+):
+    """Its first packets refer to frames that are gone, or come before time 0."""
+    options = {"x264-params": B_FRAMES["x264-params"] + ":open-gop=1"}
+    whole = write_video(tmp_path / "whole.mp4", numbered(90), options=options)
+    with av.open(whole) as source, av.open(path := tmp_path / f"a.{suffix}", "w") as target:
+        stream = target.add_stream_from_template(source.streams.video[0])
+        for packet in [packet for packet in source.demux() if packet.size][dropped:]:
+            packet.pts, packet.dts = (t - hidden * packet.duration for t in (packet.pts, packet.dts))
+            packet.stream = stream
+            target.mux(packet)
+    with av.open(path) as container:
+        decoded = [number_in(frame.to_image()) for frame in container.decode(video=0)]
+    items = read(path)
+    assert [number_in(picture) for picture in items.preview(range(len(items)), 200)] == decoded
+
+
+def test_a_late_start_seeks_instead_of_decoding_up_to_it(tmp_path, monkeypatch):
+    path, packets, decode = write_video(tmp_path / "a.mp4", numbered(200), options=B_FRAMES), [], Video.decode
+    monkeypatch.setattr(Video, "decode", lambda video, packet: packets.append(1) or decode(video, packet))
+    assert read(path, start=7.0).describe([0])[0]["frame"] == 175
+    assert len(packets) < 80

@@ -4,10 +4,10 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from media.made import blur, mix, pan, scene, slide, write_video
 
 import handful
 from handful.errors import InputError
-from media.made import blur, mix, pan, scene, slide, write_video
 
 
 def frames_of(*inputs, **options):

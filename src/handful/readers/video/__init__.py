@@ -1,7 +1,8 @@
 """Video frames as items.
 
-`decoding` reads files and `scan` shrinks their frames. `flaws` and `transitions` find the frames to pass
-over, `cuts`, `shots` and `scenes` group the rest, and `reader` makes of it all `frames.FrameItems`.
+`scan` makes one pass through a file, using `decoding`, `numbering` and `thumbnails`. `flaws` and
+`transitions` then find the frames to pass over, and `cuts`, `shots` and `scenes` group the rest, comparing
+them by `looks`. `reader` puts it all together as `frames.FrameItems`.
 """
 
 from handful.readers.video.reader import read_videos

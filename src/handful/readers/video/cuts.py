@@ -34,7 +34,7 @@ def find_cuts(scan: Scan, sketch: np.ndarray, frames: np.ndarray, gap: np.ndarra
     cuts = np.zeros(len(after), bool)
     if len(after):
         gaps_so_far = np.cumsum(gap)
-        strides = np.where(gaps_so_far[after] > gaps_so_far[before], 1, after - before)
+        strides = np.where(gaps_so_far[after] > gaps_so_far[before], 1, np.diff(scan.numbers[frames]))
         cuts = _out_of_motion(jumps, jumps / strides, scan.frames_in(_REPEAT))
         for step in np.flatnonzero(_out_of_stillness(peak / strides) & ~cuts):
             around = np.clip([step - _NEAR, step, step + 1, step + 1 + _NEAR], 0, len(after))

@@ -36,22 +36,27 @@ class Video:
             raise InputError(f"its frames are over the limit of {MAX_PIXELS:,} pixels")
         self.codec.thread_type = av.codec.context.ThreadType.AUTO
         self.codec.thread_count = threads
+        self.rate = float(self.stream.guessed_rate or 25)
         self.damaged = False
 
     def frames(self, only: set[int] | None = None) -> Iterator[av.VideoFrame]:
         """Frames in display order, from the current position, passing over damaged packets.
 
-        Given the timestamps in `only`, other frames are left out where nothing is predicted from them.
+        Given the timestamps in `only`, other H.264 frames are left out where nothing is predicted from them.
         """
-        for packet in self._packets():
-            if only is not None:
+        for packet in self.packets():
+            if only is not None and self.codec.name == "h264":  # other codecs mean less by "non-reference"
                 self.codec.skip_frame = "DEFAULT" if packet is None or packet.pts in only else "NONREF"
-            try:
-                yield from self.codec.decode(packet)
-            except av.FFmpegError:
-                self.damaged = True
+            yield from self.decode(packet)
 
-    def _packets(self) -> Iterator[av.Packet | None]:
+    def decode(self, packet: av.Packet | None) -> list[av.VideoFrame]:
+        try:
+            return self.codec.decode(packet)
+        except av.FFmpegError:
+            self.damaged = True
+            return []
+
+    def packets(self) -> Iterator[av.Packet | None]:
         try:
             yield from (packet for packet in self.container.demux(self.stream) if packet.size)
         except av.FFmpegError:

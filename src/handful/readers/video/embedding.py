@@ -1,6 +1,6 @@
 """Describe a video's frames with a pretrained model, which is too slow to run on all of them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import numpy as np
@@ -19,22 +19,28 @@ _AT_LEAST = 300  # frames, so that a short clip offers enough to pick from
 _BATCH = 16
 
 
-def embed_frames(
-    scan: Scan, shots: Shots, options: ReadOptions, embedder: Callable[[], Callable[[Sequence], np.ndarray]]
+def embed_videos(
+    scans: Sequence[Scan], judged: Sequence[Shots], options: ReadOptions
 ) -> tuple[np.ndarray, np.ndarray]:
-    """One row for each frame, and the frames that the model saw. The rest borrow a row from their shot."""
-    seen, source = _sample(scan, shots)
-    key = (*scan_key(scan.index.path, options), models.model_version(str(options.model)))
-    entry = cache.load(key)
-    if entry is None or not np.array_equal(entry["seen"], seen):
-        embed, rows = embedder(), []
-        stage = f"describing {scan.index.path.name}"
-        pictures = iter(track(_pictures(scan, seen, options), stage, len(seen), "frame"))
-        while batch := list(islice(pictures, _BATCH)):
-            rows.append(embed(batch))
-        entry = {"seen": seen, "rows": np.concatenate(rows)}
-        cache.store(key, entry)
-    return entry["rows"][source], seen
+    """One row for each scanned frame, and whether the model saw it. The rest borrow a row from their shot."""
+    name, embed = str(options.model), None
+    rows, described = [], []
+    for scan, shots in zip(scans, judged, strict=True):
+        sample, source = _sample(scan, shots)
+        key = (*scan_key(scan.index.path, options), models.model_version(name))
+        entry = cache.load(key)
+        if entry is None or not np.array_equal(entry["numbers"], scan.numbers[sample]):
+            embed = embed or models.image_embedder(name)
+            stage = f"describing {scan.index.path.name}"
+            pictures = iter(track(_pictures(scan, sample, options), stage, len(sample), "frame"))
+            batches = []
+            while batch := list(islice(pictures, _BATCH)):
+                batches.append(embed(batch))
+            entry = {"numbers": scan.numbers[sample], "rows": np.concatenate(batches)}
+            cache.store(key, entry)
+        rows.append(entry["rows"][source])
+        described.append(np.isin(np.arange(len(scan)), sample))
+    return np.concatenate(rows), np.concatenate(described)
 
 
 def _sample(scan: Scan, shots: Shots) -> tuple[np.ndarray, np.ndarray]:
@@ -48,7 +54,7 @@ def _sample(scan: Scan, shots: Shots) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _pictures(scan: Scan, positions: np.ndarray, options: ReadOptions) -> Iterator[Image.Image]:
-    for start, frames in scan.index.runs((positions + scan.first).tolist()):
+    for start, frames in scan.index.runs(scan.numbers[positions].tolist()):
         for video, frame in scan.index.decode(start, frames, threads=CORES):
             picture = View.of(video, frame, options.crop).picture(frame)
             yield picture.reduce(max(1, min(picture.size) // models.IMAGE_SIDE))

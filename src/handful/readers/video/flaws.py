@@ -4,7 +4,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from handful.readers.video.looks import BRIGHTNESS, NOISE, distances
-from handful.readers.video.scan import LUMA, Scan
+from handful.readers.video.scan import Scan
+from handful.readers.video.thumbnails import LUMA
 
 SPANS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96)  # frames from one frame to those it is compared with
 

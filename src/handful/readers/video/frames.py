@@ -22,8 +22,9 @@ from handful.readers.pictures import open_picture
 from handful.readers.suffixes import kind_of
 from handful.readers.video.decoding import View
 from handful.readers.video.looks import sketches
-from handful.readers.video.scan import WIDTH, Scan, thumbnail_of
+from handful.readers.video.scan import Scan
 from handful.readers.video.scenes import Scene, cover_scenes
+from handful.readers.video.thumbnails import WIDTH, picture_of, thumbnail_of
 
 if TYPE_CHECKING:
     from handful.estimators.selection import Selection
@@ -76,8 +77,8 @@ class FrameItems(Items):
         return [
             {
                 "path": self.clips[video].path,
-                "frame": self.scans[video].first + within,
-                "time": float(self.scans[video].times[within]),
+                "frame": self.scans[video].frames[within],
+                "time": float(self.scans[video].frame_times[within]),
                 **self._finder.identity(video),
             }
             for video, within in map(self._place, positions)
@@ -104,7 +105,9 @@ class FrameItems(Items):
                 scan = self.scans[video]
                 scale = min(1, size / max(scan.size))
                 width, height = (max(1, round(side * scale)) for side in scan.size)
-                pictures[i] = scan.thumbnail(within).resize((width, height), Image.Resampling.LANCZOS)
+                pictures[i] = picture_of(scan.thumbnails[scan.nearest(scan.frames[within])]).resize(
+                    (width, height), Image.Resampling.LANCZOS
+                )
         return [pictures[i] for i in positions]
 
     def export(self, positions: Sequence[int], weights: Sequence[float], folder: Path) -> list[str]:
@@ -113,7 +116,7 @@ class FrameItems(Items):
             video, within = self._place(position)
             scan = self.scans[video]
             name = media.export_name(number, len(positions), scan.index.path)
-            names[position] = f"{name}_{scan.first + within:06}.jpg"
+            names[position] = f"{name}_{scan.frames[within]:06}.jpg"
         to_keep = set(positions[:_KEPT])
 
         def save(position: int, picture: Image.Image) -> None:
@@ -134,9 +137,9 @@ class FrameItems(Items):
         return video, int(position) - self.clips[video].items.start
 
     def _position(self, video: int | None, frame: int) -> int | None:
-        if video is None or not 0 <= frame - self.scans[video].first < len(self.scans[video]):
+        if video is None or frame not in self.scans[video].frames:
             return None
-        return self.clips[video].items[frame - self.scans[video].first]
+        return self.clips[video].items[frame - self.scans[video].frames.start]
 
     def _find(self, line: str) -> int | None:
         """The frame that a line names: as a video and a frame number, or as a picture of it."""
@@ -170,16 +173,18 @@ class FrameItems(Items):
 
     @cached_property
     def _sketch(self) -> np.ndarray:
-        return np.concatenate([sketches(scan.thumbnails)[0] for scan in self.scans])
+        return np.concatenate(
+            [sketches(scan.thumbnails)[0][scan.nearest(scan.frames)] for scan in self.scans]
+        )
 
     def _runs(self, positions: Sequence[int]) -> list[Run]:
         wanted = defaultdict(list)
         for video, within in map(self._place, positions):
-            wanted[video].append(self.scans[video].first + within)
+            wanted[video].append(self.scans[video].frames[within])
         runs = []
         for video, numbers in wanted.items():
             scan = self.scans[video]
-            shift = self.clips[video].items.start - scan.first
+            shift = self.clips[video].items.start - scan.frames.start
             runs += [
                 (scan, start, frames, [n + shift for n in frames])
                 for start, frames in scan.index.runs(numbers)

@@ -4,7 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from handful.readers.video.scan import LUMA, THUMBNAIL, Scan
+from handful.readers.video.scan import Scan
+from handful.readers.video.thumbnails import LUMA, THUMBNAIL
 
 SKETCH = 192
 NOISE = 3  # grey levels by which compression alone moves a cell of a thumbnail
@@ -65,7 +66,7 @@ def peaks(thumbnails: np.ndarray, these: np.ndarray, those: np.ndarray) -> np.nd
 
 def keyframe_noise(scan: Scan) -> float:
     """How far cells jump when a keyframe redraws a still picture; 0 if the video does not show that."""
-    keys = scan.index.keyframes - scan.first
+    keys = np.searchsorted(scan.numbers, scan.index.keyframes)
     keys = keys[(keys > 0) & (keys < len(scan))]
     jumps = peaks(scan.thumbnails, keys - 1, keys)
     small = np.sort(jumps[jumps <= QUIET])

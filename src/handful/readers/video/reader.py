@@ -1,16 +1,16 @@
 """Read videos on one budget: scan each, find the scenes of all, and choose the features."""
 
 from collections.abc import Sequence
-from functools import cache as once
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from handful.errors import InputError
-from handful.readers import cache, media, models
+from handful.readers import cache, media
 from handful.readers.arrays import load_embeddings
 from handful.readers.items import Clip, Items, ReadOptions, Skipped
-from handful.readers.video.embedding import embed_frames
+from handful.readers.video.embedding import embed_videos
 from handful.readers.video.frames import FrameItems
 from handful.readers.video.scan import MAX_FRAMES, Scan, TooManyFrames, scan_video
 from handful.readers.video.scenes import draw_together, find_scenes, suggest_count
@@ -22,63 +22,76 @@ def read_videos(paths: Sequence[Path], options: ReadOptions) -> Items:
     _check(options)
     encoding = media.encoding_of(options)
     scans, skipped = _scan_all(media.list_files(paths, "video"), options)
+
+    # One row for each frame that was looked at, across all the videos.
     judged = [find_shots(scan) for scan in scans]
-    features = np.concatenate([shots.sketch for shots in judged])
+    rows = np.concatenate([shots.sketch for shots in judged])
     fit = np.concatenate([shots.fit for shots in judged])
     weight = np.concatenate([shots.weight for shots in judged])
-    scenes = find_scenes(scans, judged, features)
-    suggested = suggest_count(features, scenes)
-    offsets = np.cumsum([0, *map(len, scans)]).tolist()
-
-    notes = [
-        f"{s.index.path} is damaged; frame numbers count what could be decoded." for s in scans if s.damaged
-    ]
+    notes = _notes(scans, fit)
     if not fit.any():
-        notes.append("Every frame is blank, blurred or fading, so the picks are too.")
         fit[:], weight[:] = True, 1
-    elif not fit.all():
-        notes.append(
-            f"Never picked, being blank, blurred, a flash or a fade: {np.sum(~fit):,} of {len(fit):,} frames."
-        )
-
-    if options.embeddings:
-        features = load_embeddings(options.embeddings, len(fit))
-    elif name := options.model:
-        embedder = once(lambda: models.image_embedder(name))
-        parts = [
-            embed_frames(scan, shots, options, embedder) for scan, shots in zip(scans, judged, strict=True)
-        ]
-        features = np.concatenate([rows for rows, _ in parts])
-        seen = np.concatenate([frames + offset for (_, frames), offset in zip(parts, offsets, strict=False)])
-        fit &= np.isin(np.arange(len(fit)), seen)
+    scenes = find_scenes(scans, judged, rows)
+    suggested = suggest_count(rows, scenes)
+    if options.model:
+        rows, described = embed_videos(scans, judged, options)
+        fit &= described
     else:
-        draw_together(features, scenes)
+        draw_together(rows, scenes)
     cache.trim()
 
+    # One item for each frame. Those not looked at borrow a neighbour's row and are never picked.
+    clips, item_of, row_of = _lay_out(scans)
+    sample_weight, unfit = np.zeros(len(row_of)), np.ones(len(row_of), bool)
+    sample_weight[item_of], unfit[item_of] = weight, ~fit
     groups = None
     if options.by:
         folders = media.folder_names([scan.index.path for scan in scans])
-        groups = np.repeat(folders, np.diff(offsets))
+        groups = np.repeat(folders, [len(clip.items) for clip in clips])
         suggested = -(-suggested // len(set(folders)))
+    if options.embeddings or options.model or options.by:
+        scenes = []  # the user has said what decides
     return FrameItems(
-        features=features,
+        features=load_embeddings(options.embeddings, len(row_of)) if options.embeddings else rows[row_of],
         metric="cosine" if options.model else "euclidean",
         outliers="keep",  # a rare view is what a summary is for, and the junk is already unfit
-        sample_weight=weight,
-        unfit=np.flatnonzero(~fit),
+        sample_weight=sample_weight,
+        unfit=np.flatnonzero(unfit),
         groups=groups,
         encoding=encoding,
         skipped=skipped,
         notes=notes,
-        clips=[
-            Clip(str(scan.index.path), range(offset, offset + len(scan)), scan.times, scan.end)
-            for scan, offset in zip(scans, offsets, strict=False)
-        ],
+        clips=clips,
         scans=scans,
-        scenes=[] if options.embeddings or options.model or options.by else scenes,
+        scenes=[replace(scene, frames=item_of[scene.frames], key=item_of[scene.key]) for scene in scenes],
         suggested=suggested,
         crop=options.crop,
     )
+
+
+def _lay_out(scans: list[Scan]) -> tuple[list[Clip], np.ndarray, np.ndarray]:
+    """Each video's items; the item of each frame that was looked at; and which of those is each item's."""
+    clips, item_of, row_of = [], [], []
+    n_items = n_rows = 0
+    for scan in scans:
+        items = range(n_items, n_items + len(scan.frames))
+        clips.append(Clip(str(scan.index.path), items, scan.frame_times, scan.end))
+        item_of.append(n_items + scan.numbers - scan.frames.start)
+        row_of.append(n_rows + scan.nearest(scan.frames))
+        n_items, n_rows = items.stop, n_rows + len(scan)
+    return clips, np.concatenate(item_of), np.concatenate(row_of)
+
+
+def _notes(scans: list[Scan], fit: np.ndarray) -> list[str]:
+    damaged = [scan.index.path for scan in scans if scan.damaged]
+    notes = [f"{path} is damaged; its frame numbers count what could be decoded." for path in damaged]
+    if len(fit) < (n_frames := sum(len(scan.frames) for scan in scans)):
+        notes.append(f"The picks come from {len(fit):,} frames, spread over all {n_frames:,}.")
+    if not fit.any():
+        notes.append("Every frame is blank, blurred or fading, so the picks are too.")
+    elif not fit.all():
+        notes.append(f"Frames passed over as blank, blurred, a flash or a transition: {np.sum(~fit):,}.")
+    return notes
 
 
 def _check(options: ReadOptions) -> None:
@@ -97,7 +110,7 @@ def _scan_all(files: list[Path], options: ReadOptions) -> tuple[list[Scan], list
     for file in files:
         try:
             scans.append(scan_video(file, options, room))
-            room -= len(scans[-1])
+            room -= len(scans[-1].frames)
         except TooManyFrames as error:
             raise InputError(f"{file}: {error}") from None
         except InputError as error:
