@@ -148,3 +148,22 @@ def test_a_format_1_state_is_still_read(run):
     }
     with np.load("s", allow_pickle=False) as members:
         assert all(members[name] is not None for name in members)
+
+
+def test_a_table_with_other_columns_is_refused(run):
+    samples.table("t.csv")
+    Path("other.csv").write_text("height,width\n1.5,2.5\n3.5,4.25\n")
+    assert run("pick t.csv -k 2 --state s").code == 0
+    assert run("pick other.csv --state s").refused("column")
+
+
+def test_more_items_than_are_retained_still_add_up(run):
+    for batch in range(3):
+        samples.blobs(f"{batch}.npy", [batch], size=6000, seed=batch)
+        manifest = run(f"pick {batch}.npy -k 3 --state s --json").manifest
+    assert [pick["weight"] for pick in manifest["picks"]] == pytest.approx([6000] * 3, rel=0.01)
+    assert np.load("handful-out/picks.npy").argmax(axis=1).tolist() == [
+        pick["index"] // 6000 for pick in manifest["picks"]
+    ]
+    with zipfile.ZipFile("s") as archive:
+        assert len(json.loads(archive.read("header.json"))["records"]) < 9000

@@ -73,7 +73,8 @@ def choose(items: Items, settings: Settings, fixed: Sequence[int], scheduler: st
         if settings.mode == "smrs":
             return _by_smrs(features, items, settings)
         include = np.asarray(fixed, dtype=np.intp)
-        arguments = settings.arguments(items) | {"sample_weight": items.sample_weight, "by": items.groups}
+        arguments = settings.arguments(items)
+        arguments.update(sample_weight=items.sample_weight, by=items.groups)
         k: Any = settings.k or items.suggest_k()
         if not len(include):
             selection = select(features, k, exclude=items.unfit, **arguments)
