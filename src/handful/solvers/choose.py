@@ -117,14 +117,14 @@ def choose(source: RowSource, request: Request, rng: np.random.Generator) -> Cho
 
 def _survey(source: RowSource, request: Request, rng: np.random.Generator) -> Survey:
     """Rows of no weight are left out, and score 0."""
-    weights, counts = request.weights, request.counts
+    weights, counts, corners = request.weights, request.counts, request.mode == "extreme"
     with np.errstate(over="ignore", invalid="ignore"):
         if weights is None or weights.all():
-            found = survey(source, counts, request.min_group_size, rng)
+            found = survey(source, counts, request.min_group_size, corners, rng)
         else:
             present, scores = np.flatnonzero(weights), np.zeros(len(weights), np.float32)
             counts = None if counts is None else counts[present]
-            part = survey(source.subset(present), counts, request.min_group_size, rng)
+            part = survey(source.subset(present), counts, request.min_group_size, corners, rng)
             scores[present] = part.scores
             found = Survey(scores, present[part.outliers])
     outliers = found.outliers[~np.isin(found.outliers, request.include)] if request.drop_outliers else _none()

@@ -81,8 +81,8 @@ class _Hulls:
         self.work += steps * P.size + self.P.size
         return _Fit(picks, mixes, errors, float(errors @ self.weights))
 
-    def promise(self, fit: _Fit) -> np.ndarray:
-        """What each atom would gain if every target moved straight towards it, as far as helps."""
+    def hopeful(self, fit: _Fit, free: np.ndarray, count: int) -> np.ndarray:
+        """The free atoms that gain most if every target moved straight towards them, as far as helps."""
         worst = np.argsort(-fit.errors * self.weights)[:512]
         H, P = fit.mixes[worst], self.P[worst]
         rebuilt = H @ self.K[fit.picks]
@@ -90,15 +90,15 @@ class _Hulls:
         toward = np.maximum(P - rebuilt + (own - np.einsum("ij,ij->i", P[:, fit.picks], H)[:, None]), 0)
         lengths = np.maximum(self.K.diagonal() - 2 * rebuilt + own, 1e-300)
         moves = np.minimum(toward, lengths) / lengths
-        return self.weights[worst] @ (moves * (2 * toward - moves * lengths))
+        hopes = np.where(free, self.weights[worst] @ (moves * (2 * toward - moves * lengths)), 0)
+        hopes[fit.picks] = 0
+        return np.argsort(-hopes, kind="stable")[: min(count, np.count_nonzero(hopes > 0))]
 
     def grow(self, fit: _Fit, k: int, free: np.ndarray) -> _Fit:
         while len(fit.picks) < k and fit.total > 1e-9 * (self.norms @ self.weights):
-            hopes = np.where(free, self.promise(fit), 0)
-            hopes[fit.picks] = 0
-            if hopes.max() <= 0:
+            if not len(best := self.hopeful(fit, free, 1)):
                 break
-            fit = self.fit(np.append(fit.picks, hopes.argmax()), fit, 30 if k <= 16 else 10)
+            fit = self.fit(np.append(fit.picks, best), fit, 30 if k <= 16 else 10)
         return fit
 
     def swap(self, fit: _Fit, n_fixed: int, free: np.ndarray, premium: np.ndarray) -> _Fit:
@@ -107,14 +107,13 @@ class _Hulls:
         while improved and self.work < _WORK:
             improved = False
             fit = self.fit(fit.picks, fit, steps)
+            outside = self.hopeful(fit, free, 2)
             for pick in fit.picks[n_fixed + np.argsort((self.weights @ fit.mixes)[n_fixed:])]:
                 if self.work > _WORK:
                     break
                 rest = fit.picks[fit.picks != pick]
-                hopes = np.where(free, self.promise(self.fit(rest, fit, steps // 2)), 0)
-                hopes[fit.picks] = 0
-                hopeful = [atom for atom in np.argsort(-hopes)[:3] if hopes[atom] > 0]
-                for trial in [self.fit(np.append(rest, atom), fit, steps) for atom in hopeful]:
+                hopeful = {*self.hopeful(self.fit(rest, fit, steps // 2), free, 2), *outside} - {*fit.picks}
+                for trial in [self.fit(np.append(rest, atom), fit, steps) for atom in sorted(hopeful)]:
                     if trial.total < fit.total * (1 - 1e-4 - premium[pick] / len(rest)):
                         fit, improved = trial, True
         return fit

@@ -9,16 +9,18 @@ _CONTEXT = 50  # spacings that set the scale of the tail below a gap
 _DETAIL = 4096  # a longer tail is thinned
 
 
-def gap_cut(scores: np.ndarray) -> float:
+def gap_cut(scores: np.ndarray, n_suspects: int = 0) -> float:
     """A value that parts the highest of the positive `scores` from the rest, or infinity if no gap does.
 
     Down any smooth tail, heavy ones included, the i-th spacing of the sorted log scores is about
     exponential with mean s / i. A gap is a spacing, or a short run of them, far beyond that mean, with s
     measured just below it. Of several gaps, the lowest counts.
+
+    `n_suspects` of the scores were chosen for being high, so they may all lie above the gap.
     """
     scores = scores[scores > 0]
     n = len(scores)
-    most = int(_MOST * n)
+    most = min(int(_MOST * (n - n_suspects)) + n_suspects, n - 3)
     if most < 1:
         return np.inf
     size = min(n, most + most // 8 + 2 * _CONTEXT)
@@ -44,8 +46,11 @@ def _rows_above_gap(top: np.ndarray, most: int, context: int) -> int:
             first = np.minimum(ends + np.minimum(above, context) // 4, len(sums) - 2)
             used = np.minimum(context, len(sums) - 1 - first)
             scale = (sums[first + used] - sums[first] + 0.5) / used
-            surprise = 6 + 1.2 * np.log(above)
+            surprise = 5 + 1.2 * np.log(above)
             needed = (surprise + run - 1 + np.sqrt(2 * (run - 1) * surprise)) * (1 + surprise / 2 / used)
+            # A heavy tail is lumpier than that, and the scores above a gap show how heavy it is.
+            upper = np.where(above > 1, sums[above - 1] / above, scale / 2)
+            scale = np.maximum(scale, upper) * (1 + 3 * np.minimum(upper, 0.5))
             clarity = (sums[ends] - sums[above - 1]) / (np.maximum(needed, 3 * run) * scale)
             if clarity[at := clarity.argmax()] > best:
                 best, window = clarity[at], slice(above[at] * step - 1, (ends[at] + 1) * step)

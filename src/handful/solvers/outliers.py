@@ -78,15 +78,28 @@ class _Reference:
             self.left[self.calm[:basis]] = self.span.own_left()
 
     def examine(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """The isolation of other rows, and what the span leaves of them."""
-        squares = np.partition(squared_distances(rows, self.rows), self.rank - 1, axis=1)[:, self.rank - 1]
+        """The isolation of other rows, and what the span leaves of them.
+
+        They count one neighbour more, as a reference row counts itself, so a group is far as a whole.
+        """
+        squares = np.partition(squared_distances(rows, self.rows), self.rank, axis=1)[:, self.rank]
         return np.sqrt(squares), self.span.left(rows) if self.span else np.zeros(len(squares))
 
-    def far(self, isolation: np.ndarray, left: np.ndarray) -> np.ndarray:
-        beyond = isolation + self.floor > gap_cut(isolation + self.floor)
+    def far(self, isolation: np.ndarray, left: np.ndarray, corners: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Which rows lie beyond a gap, and which of those are far enough to be outliers.
+
+        The reference comes first, then any suspects. With `corners`, far rows are what the user is after,
+        so only those outside the data's span or many radii away count.
+        """
+        suspects = len(isolation) - len(self.isolation)
+        odd = np.zeros(len(left), bool)
         if self.span:
-            beyond |= left + self.floor / 2 > gap_cut(left + self.floor / 2)
-        return beyond & (isolation > max(_ISOLATED * self.spacing, self.floor))
+            odd = left + self.floor / 4 > gap_cut(left + self.floor / 4, suspects)
+        beyond = odd | (isolation + self.floor > gap_cut(isolation + self.floor, suspects))
+        isolated = beyond & (isolation > max(_ISOLATED * self.spacing, self.floor))
+        if corners:
+            isolated &= (isolation > 12 * self.floor) | (odd & (left > 0.15 * isolation))
+        return beyond, isolated
 
     def unexplained(self) -> np.ndarray:
         """Each row's distance to a damped affine mix of its nearest neighbours."""
@@ -109,7 +122,9 @@ def _relative(values: np.ndarray) -> np.ndarray:
     return values / (np.median(some) or values.mean() or 1)
 
 
-def survey(source: RowSource, counts: np.ndarray | None, min_size: int, rng: np.random.Generator) -> Survey:
+def survey(
+    source: RowSource, counts: np.ndarray | None, min_size: int, corners: bool, rng: np.random.Generator
+) -> Survey:
     """Score every row and find the outliers. `counts` is how many items each row stands for."""
     n = source.shape[0]
     positions = np.arange(n) if n <= _WHOLE else draw(None, n, _REFERENCE, rng)[0]
@@ -128,12 +143,18 @@ def survey(source: RowSource, counts: np.ndarray | None, min_size: int, rng: np.
         scores = _relative(reference.unexplained())
         if reference.span:
             scores = scores**0.75 * _relative(reference.left) ** 0.25
-        scores, far = scores[sets].astype(np.float32), reference.far(reference.isolation, reference.left)
-        suspects, trusted = np.flatnonzero(far[sets]), ~far
+        beyond, isolated = reference.far(reference.isolation, reference.left, corners)
+        scores, far, isolated = scores[sets].astype(np.float32), np.flatnonzero(beyond[sets]), isolated[sets]
+        isolated = np.flatnonzero(isolated)
     else:
         scores = _rough_scores(source, reference, positions[firsts])
-        suspects, trusted = _far_rows(source, reference, positions[firsts], scores)
-    return Survey(scores, _ungrouped(source, suspects, reference, trusted, counts, min_size))
+        examined, beyond, isolated = _examine_worst(source, reference, positions[firsts], scores, corners)
+        far, isolated = np.sort(examined[beyond]), examined[isolated]
+    if not len(isolated):
+        return Survey(scores, isolated)
+    ordinary = reference.rows[np.flatnonzero(~beyond[: len(firsts)])]
+    alone = _ungrouped(source, far, ordinary, _ISOLATED * reference.spacing, counts, min_size)
+    return Survey(scores, np.intersect1d(alone, isolated))
 
 
 def _rough_scores(source: RowSource, reference: _Reference, positions: np.ndarray) -> np.ndarray:
@@ -154,11 +175,14 @@ def _rough_scores(source: RowSource, reference: _Reference, positions: np.ndarra
     return scores.astype(np.float32, copy=False)
 
 
-def _far_rows(
-    source: RowSource, reference: _Reference, positions: np.ndarray, scores: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Examine rows from the highest rough score down, until the last batch is mostly ordinary."""
-    n, known = len(scores), len(positions)
+def _examine_worst(
+    source: RowSource, reference: _Reference, positions: np.ndarray, scores: np.ndarray, corners: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Examine rows from the highest rough score down, until the last batch ends in ordinary ones.
+
+    It gives the rows examined, after the reference's `positions`, and the two verdicts of `far`.
+    """
+    n = len(scores)
     isolation, left = reference.isolation, reference.left
     size = _SUSPECTS
     # A gap in the rough scores says how far down to look before any verdict.
@@ -175,24 +199,21 @@ def _far_rows(
         positions = np.concatenate([positions, batch])
         isolation = np.concatenate([isolation, *(part[0] for part in found)])
         left = np.concatenate([left, *(part[1] for part in found)])
-        far = reference.far(isolation, left)
-        if size >= 0.4 * n or not len(batch) or far[-max(1, len(batch) // 8) :].mean() < 0.02:
-            return np.sort(positions[far]), ~far[:known]
+        beyond, isolated = reference.far(isolation, left, corners)
+        if size >= 0.4 * n or not len(batch) or isolated[-max(1, len(batch) // 8) :].mean() < 0.02:
+            return positions, beyond, isolated
         size *= 4
 
 
 def _ungrouped(
     source: RowSource,
     far: np.ndarray,
-    reference: _Reference,
-    trusted: np.ndarray,
+    ordinary: Rows,
+    spacing: float,
     counts: np.ndarray | None,
     min_size: int,
 ) -> np.ndarray:
     """Those of the `far` rows that belong to no real group."""
-    if not len(far):
-        return far
-    ordinary = reference.rows[np.flatnonzero(trusted)]
     if len(far) > _TOGETHER:  # put rows that are close to each other in the same chunk
         pivots = source.take(far[:: len(far) // 64])
         cells = [
@@ -204,6 +225,6 @@ def _ungrouped(
         rows = source.take(far[span])
         away = np.sqrt(squared_distances(rows, ordinary).min(axis=1))
         sizes = np.ones(len(away)) if counts is None else counts[far[span]]
-        for group in real_groups(rows, away, sizes, _ISOLATED * reference.spacing, min_size):
+        for group in real_groups(rows, away, sizes, spacing, min_size):
             alone[span.start + group] = False
-    return np.sort(far[alone])
+    return far[alone]
