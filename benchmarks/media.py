@@ -78,7 +78,7 @@ def command_seconds(source: Path, scratch: Path, *options, cold: bool, repeats: 
 
 
 def write_film(path: Path, photos: Path, seconds: int) -> list[int]:
-    """Write 720p H.264 of grainy pans over photos, in shots of very uneven length; give their first frames."""
+    """Write 720p H.264 of grainy pans over photos, in very uneven shots; give their first frames."""
     rng = np.random.default_rng(0)
     files = rng.permutation(sorted(photos.rglob("*.jpg")))
     grain = rng.normal(0, 2, (8, FRAME[1], FRAME[0])).round().astype(np.int16)

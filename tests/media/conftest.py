@@ -7,3 +7,10 @@ def cache_folder(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("HANDFUL_CACHE_DIR", str(folder))
     return folder
+
+
+@pytest.fixture
+def thinned(monkeypatch):
+    """Treat even a tiny video as one so large that only some frames are looked at."""
+    monkeypatch.setattr("handful.readers.video.scan._THINNED_FRAMES", 0)
+    monkeypatch.setattr("handful.readers.video.scan._THINNED_PIXELS", 0)

@@ -171,13 +171,6 @@ def test_the_cache_spares_decoding_until_the_file_changes(tmp_path, monkeypatch)
     assert len(read(write_video(path, pan(0, 12)))) == 12
 
 
-@pytest.fixture
-def thinned(monkeypatch):
-    """Treat even a tiny video as one so large that only some frames are looked at."""
-    monkeypatch.setattr(scan, "_THINNED_FRAMES", 0)
-    monkeypatch.setattr(scan, "_THINNED_PIXELS", 0)
-
-
 @pytest.mark.parametrize("start", [None, 4.5])
 @pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts"])
 @pytest.mark.parametrize("open_gop", [0, 1])

@@ -66,7 +66,7 @@ def test_a_stretch_out_of_focus_is_never_picked(tmp_path):
 
 @pytest.mark.parametrize("grain", [0, 3])
 def test_slides_that_differ_in_one_line_give_one_frame_each(tmp_path, grain):
-    words = "sales costs hiring travel support tooling research marketing logistics outlook".split()
+    words = ["sales", "costs", "hiring", "travel", "support", "tools", "research", "ads", "cargo", "outlook"]
     slides = [slide(f"Topic {number}: {word}") for number, word in enumerate(words)]
     slide_of = np.repeat([0, 1, 2, 3, 4, 2, 5, 6, 7, 8, 9], [30, 5, 12, 50, 3, 20, 8, 10, 25, 4, 9])
     path = write_video(tmp_path / "a.mp4", noisy([slides[i] for i in slide_of], grain), options={"g": "25"})
@@ -74,10 +74,20 @@ def test_slides_that_differ_in_one_line_give_one_frame_each(tmp_path, grain):
         assert sorted(slide_of[frames_of(path, k=k)]) == list(range(10))
 
 
-def test_slides_stored_as_one_frame_each(tmp_path):
+@pytest.mark.parametrize("large", [False, True])
+def test_slides_stored_as_one_frame_each(tmp_path, request, large):
+    if large:
+        request.getfixturevalue("thinned")
     slides = [slide(f"Item {1237 * number}") for number in range(6)]
     path = write_video(tmp_path / "a.mp4", slides, ticks=[0, 3000, 4500, 13000, 15000, 16200])
     assert frames_of(path) == list(range(6))
+
+
+def test_a_thinned_video_keeps_its_short_shots_and_the_frames_that_stay_up(tmp_path, thinned):
+    frames = [*pan(0, 31), *pan(1, 4), *pan(2, 30), scene(3), *pan(4, 20)]
+    ticks = 40 * np.arange(86) + 5000 * (np.arange(86) > 65)
+    picked = frames_of(write_video(tmp_path / "a.mp4", frames, ticks=ticks), k=5)
+    assert np.digitize(picked, [31, 35, 65, 66]).tolist() == [0, 1, 2, 3, 4]
 
 
 def test_picks_follow_a_small_animal_on_a_fixed_background(tmp_path):

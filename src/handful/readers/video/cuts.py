@@ -62,7 +62,7 @@ def _out_of_motion(jumps: np.ndarray, speeds: np.ndarray, repeat: int) -> np.nda
 
 
 def _out_of_stillness(peak: np.ndarray) -> np.ndarray:
-    """Steps in which some part of a still picture changes, as few steps nearby do. Grain cannot hide these."""
+    """Steps in which part of a still picture changes, as in few steps nearby. Grain cannot hide these."""
     around = _neighbours(peak, _FAR)
     return (around[:, _FAR] <= QUIET) & (peak > 1.6 * around[:, -4])
 

@@ -7,15 +7,23 @@ may seek and leave frames undecoded, but only some files can be trusted with tha
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
 
 from handful.readers.video.decoding import NO_PTS, Video
 
+HELD = 0.15  # seconds; a frame that stays up for longer must not be left out
+
 _CLOCK_RESET = 1.0  # seconds; timestamps that step back further than this have started again
 _LISTED_CODECS, _LISTED_FORMATS = ("h264", "hevc"), ("mov", "matroska")
+
+
+class Numbered(NamedTuple):
+    number: int
+    time: float
+    frame: av.VideoFrame
 
 
 class Unlisted(Exception):
@@ -23,7 +31,7 @@ class Unlisted(Exception):
 
 
 class Counted:
-    """Iterating gives the number, time and picture of each frame in the range, and fills the attributes."""
+    """`frames` gives each frame in the range, and fills the attributes as it goes."""
 
     def __init__(self, start: float, stop: float) -> None:
         self.start, self.stop = start, stop
@@ -33,7 +41,7 @@ class Counted:
         self.first = 0  # the number of the first of those
         self.end = 0.0  # when the last of them stops showing
 
-    def frames(self, video: Video) -> Iterator[tuple[int, float, av.VideoFrame]]:
+    def frames(self, video: Video) -> Iterator[Numbered]:
         tick, usual = float(video.stream.time_base or 0), 1 / video.rate
         # AVI stores no display times, and FFmpeg's guesses follow the order of storage.
         by_dts = video.container.format.name == "avi" and video.codec.has_b_frames
@@ -56,7 +64,7 @@ class Counted:
                 self.first = number + 1
             else:
                 self.times.append(time)
-                yield number, time, frame
+                yield Numbered(number, time, frame)
 
 
 class Listed(Counted):
@@ -67,7 +75,6 @@ class Listed(Counted):
 
     def __init__(self, video: Video, start: float, stop: float, references_only: bool) -> None:
         super().__init__(start, stop)
-        self._references_only = references_only
         stream, tick = video.stream, float(video.stream.time_base or 0)
         if video.codec.name not in _LISTED_CODECS or not video.container.format.name.startswith(
             _LISTED_FORMATS
@@ -95,8 +102,9 @@ class Listed(Counted):
         self.first, last = np.searchsorted(times, [start, stop]).tolist()
         self.keyframes, self.times = np.flatnonzero(is_key), times[self.first : last]
         self.end = times[last - 1] + (durations[last - 1] * tick or 1 / video.rate)
+        self._references_only = references_only and np.diff(self.times).max(initial=0) <= HELD
 
-    def frames(self, video: Video) -> Iterator[tuple[int, float, av.VideoFrame]]:
+    def frames(self, video: Video) -> Iterator[Numbered]:
         if not len(self.times):
             return
         if self._references_only:
@@ -113,7 +121,7 @@ class Listed(Counted):
             if number >= self.first + len(self.times):
                 return
             if number >= self.first:
-                yield number, self.times[number - self.first], frame
+                yield Numbered(number, self.times[number - self.first], frame)
             previous = number
         if video.damaged or previous < self.first:
             raise Unlisted

@@ -19,7 +19,7 @@ from handful.readers import cache
 from handful.readers.items import ReadOptions
 from handful.readers.media import CORES
 from handful.readers.video.decoding import FrameIndex, Video, View, open_video
-from handful.readers.video.numbering import Counted, Listed, Unlisted
+from handful.readers.video.numbering import HELD, Counted, Listed, Numbered, Unlisted
 from handful.readers.video.thumbnails import shrink_frames
 
 MAX_FRAMES = 1_000_000
@@ -104,18 +104,19 @@ def _scan_file(path: Path, options: ReadOptions, room: int) -> dict[str, Any]:
             _check_room(video.stream.frames, room)
         seconds = min((video.container.duration or 0) / av.time_base, stop) - start
         expected = max(0, round(seconds * (video.stream.average_rate or video.rate)))
-        pixels = expected * video.codec.width * video.codec.height
-        thin = expected > _THINNED_FRAMES and pixels > _THINNED_PIXELS and not options.embeddings
+        pixels = video.codec.width * video.codec.height
+        thin = expected > _THINNED_FRAMES and expected * pixels > _THINNED_PIXELS and not options.embeddings
         if start or (thin and video.codec.has_b_frames):
             with suppress(Unlisted):
                 listed = Listed(video, start, stop, references_only=thin)
 
     def scan(numbering: Counted) -> dict[str, Any]:
         with open_video(path, threads=min(2 * CORES, 16)) as video:
-            if video.codec.width * video.codec.height >= _ROUGH_PIXELS:
+            if pixels >= _ROUGH_PIXELS:
                 video.codec.options = {"skip_loop_filter": "all"}
             progress = iter(track(count(), f"reading {path.name}", expected or None, "frame"))
-            return _scan(video, numbering, _THINNED_STEP if thin else 0, options.crop, room, progress)
+            frames = _watched(numbering.frames(video), room, progress)
+            return _scan(video, numbering, _thinned(frames) if thin else frames, options.crop)
 
     if listed:
         with suppress(Unlisted):
@@ -123,29 +124,42 @@ def _scan_file(path: Path, options: ReadOptions, room: int) -> dict[str, Any]:
     return scan(Counted(start, stop))
 
 
+def _watched(frames: Iterator[Numbered], room: int, progress: Iterator[int]) -> Iterator[Numbered]:
+    """Count the frames, decoded or not, against the limit and on the progress bar."""
+    first, done = None, -1
+    for numbered in frames:
+        first = numbered.number if first is None else first
+        while done < numbered.number - first:
+            done = next(progress)
+        _check_room(done + 1, room)
+        yield numbered
+
+
+def _thinned(frames: Iterator[Numbered]) -> Iterator[Numbered]:
+    """Leave out a frame that comes hard on the last one kept, unless it then stays up or is the last."""
+    latest, passed = -np.inf, None
+    for numbered in frames:
+        if passed and numbered.time - passed.time > HELD:
+            yield passed
+        passed = numbered
+        if numbered.time - latest >= _THINNED_STEP:
+            latest, passed = numbered.time, None
+            yield numbered
+    if passed:
+        yield passed
+
+
 def _scan(
-    video: Video,
-    numbering: Counted,
-    step: float,
-    crop: tuple[int, int, int, int] | None,
-    room: int,
-    progress: Iterator[int],
+    video: Video, numbering: Counted, numbered: Iterator[Numbered], crop: tuple[int, int, int, int] | None
 ) -> dict[str, Any]:
-    """Shrink the frames that lie at least `step` seconds apart."""
     numbers: list[int] = []
 
-    def spaced() -> Iterator[av.VideoFrame]:
-        latest, counted = -np.inf, -1
-        for number, time, frame in numbering.frames(video):
-            _check_room(len(numbering.times), room)
-            while counted < number - numbering.first:
-                counted = next(progress)
-            if time - latest >= step:
-                latest = time
-                numbers.append(number)
-                yield frame
+    def pictures() -> Iterator[av.VideoFrame]:
+        for number, _, frame in numbered:
+            numbers.append(number)
+            yield frame
 
-    frames = spaced()
+    frames = pictures()
     first = next(frames, None)
     if first is None:
         if not len(numbering.pts):

@@ -50,10 +50,11 @@ def _glimpses(scan: Scan, sketch: np.ndarray, frames: np.ndarray, starts: np.nda
     """The frames of shots too brief to see, and of brief ones that only interrupt a picture."""
     found = [np.empty(0, np.intp)]
     # Files often give their last frame a token duration, so it counts as lasting like the one before.
-    edges = np.append(scan.times, max(scan.end, scan.times[-1] + np.ptp(scan.times[-2:])))
+    ends = np.append(scan.times[1:], max(scan.end, scan.times[-1] + np.ptp(scan.times[-2:])))
+    begins = scan.frame_times[np.append(0, scan.numbers[:-1] + 1 - scan.frames.start)]  # at the earliest
     for start, stop in pairwise([*starts, len(frames)]):
         inside = frames[start:stop]
-        seconds = edges[inside[-1] + 1] - edges[inside[0]]
+        seconds = ends[inside[-1]] - begins[inside[0]]
         if seconds < _GLIMPSE:
             found.append(inside)
         elif seconds < _BRIEF and start > 0 and stop < len(frames):
