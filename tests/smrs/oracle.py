@@ -17,8 +17,9 @@ def optimum(X, model, costs=1.0, candidates=None):
     penalty = cp.sum(cp.multiply(costs, cp.norm(C, 2 if model.q == 2 else "inf", axis=1)))
     constraints = [cp.sum(C, axis=0) == 1] * model.affine + [C >= 0] * model.nonnegative
     if model.tau is not None:
-        objective, constraints = cp.sum_squares(residual), [*constraints, penalty <= model.tau]
-    elif model.epsilon is not None:
+        bounded = cp.Problem(cp.Minimize(cp.norm(residual, "fro")), [*constraints, penalty <= model.tau])
+        return bounded.solve(solver=cp.CLARABEL) ** 2
+    if model.epsilon is not None:
         bound = cp.norm(residual, "fro") <= model.epsilon if model.epsilon else residual == 0
         objective, constraints = penalty, [*constraints, bound]
     else:

@@ -52,7 +52,7 @@ class Shortlist:
 def shortlist(source: RowSource, screen: Screen, count: int, gains: np.ndarray | None = None) -> Shortlist:
     """The `count` rows with the highest bounds, each bound being multiplied by the row's gain."""
     function, merge = partial(_block_shortlist, screen, count), partial(_merge_shortlists, count)
-    return source.reduce(function, [merge], gains, stage="scanning", width=screen.head.shape[1])[0]
+    return merge([*source.reduce(function, [merge], gains, stage="scanning", width=screen.head.shape[1])])
 
 
 def _block_shortlist(screen: Screen, count: int, block: Rows, start: int, gains: np.ndarray | None) -> tuple:
@@ -62,7 +62,8 @@ def _block_shortlist(screen: Screen, count: int, block: Rows, start: int, gains:
     bounds = np.sqrt(to_host(squared_norms(images)) + (screen.tail[0] * lengths + screen.tail[1]) ** 2)
     bounds += screen.rounding[0] * lengths + screen.rounding[1]
     keys = (bounds if gains is None else bounds * gains) + 1j * to_host(images[:, 0])
-    return (Shortlist(np.arange(start, start + len(keys)), keys, 0.0),)
+    whole = Shortlist(np.arange(start, start + len(keys)), keys, 0.0)
+    return (whole if len(keys) <= 8 * count else _merge_shortlists(count, [whole]),)
 
 
 def _merge_shortlists(count: int, parts: list[Shortlist]) -> Shortlist:

@@ -179,7 +179,7 @@ class SMRS(BaseEstimator):
         n_rows = held.n_seen - (0 if first else self.n_samples_seen_)
         change = Change(np.setdiff1d(support, before), np.setdiff1d(before, support), n_rows)
         coef = partial(_all_columns, found, data.kept, held.n_seen) if first else found.coefficients(sample)
-        thinned = held.thinned()
+        thinned = held.thinned(data.original(np.array(found.spares, np.intp)))
         _warn(settings, given, data, found)
 
         self._held: Held = thinned

@@ -1,6 +1,7 @@
 """What SMRS remembers between batches (eq. 19), and how two such memories join.
 
-The candidates are thinned to the support and a uniform sample. The targets stay exact where they can be
+The candidates are thinned to the support, a few spares and a uniform sample.
+The targets stay exact where they can be
 summed (linear, q = 2, no sign constraint); elsewhere the sample stands for them.
 """
 
@@ -60,9 +61,9 @@ class Held:
             self, support=data.original(support), sample=sample, far=far, lost=lost, sums=data.sums
         )
 
-    def thinned(self) -> Held:
-        """A copy of just the support and the sample."""
-        kept = np.union1d(self.support, self.sample)
+    def thinned(self, spares: np.ndarray) -> Held:
+        """A copy of just the support, the sample and the rows at `spares`."""
+        kept = np.unique(np.concatenate([self.support, self.sample, spares]))
         support, sample, far = (
             np.flatnonzero(np.isin(kept, p)) for p in (self.support, self.sample, self.far)
         )

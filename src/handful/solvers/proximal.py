@@ -22,6 +22,14 @@ MAX_VALUES = 20_000_000  # in the working rows of C, of which about 25 copies ar
 STEPS_PER_ROUND = 25
 
 
+def check_size(n_rows: int, n_targets: int) -> None:
+    if n_rows * n_targets > MAX_VALUES:
+        raise InputError(
+            f"q=inf and nonnegative=True hold at most {MAX_VALUES:,} coefficients, and this needs "
+            f"{n_rows:,} x {n_targets:,}; lower alpha, use fewer rows, or use the default form"
+        )
+
+
 class ProximalSolver:
     """Solves at one lam after another, each from the last. `costs` is the diagonal of the paper's Q."""
 
@@ -42,11 +50,7 @@ class ProximalSolver:
         self.n_iter = 0
 
     def _set_working(self, working: np.ndarray) -> None:
-        if len(working) * len(self.targets) > MAX_VALUES:
-            raise InputError(
-                f"q=inf and nonnegative=True hold at most {MAX_VALUES:,} coefficients, and this needs "
-                f"{len(working):,} x {len(self.targets):,}; lower alpha, use fewer rows, or use the default form"
-            )
+        check_size(len(working), len(self.targets))
         self.working = working
 
     def solve(self, lam: float, tol: float) -> Solution:
@@ -72,8 +76,8 @@ class ProximalSolver:
             # Long steps help the dual and short ones the primal, so favour whichever lags.
             excess = scores[self.working].max() - 1
             if gaps[-1] > gaps[-2] / 2 and (len(gaps) < 20 or len(gaps) % 4 == 0):
-                factor = 0.4 if excess < 0.05 * gaps[-1] else 2.5 if excess > 0.8 * gaps[-1] else 1
-                stride = min(max(stride * factor, 0.03), 1000)
+                factor = 0.4 if excess < 0.15 * gaps[-1] else 2.5 if excess > 0.8 * gaps[-1] else 1
+                stride = min(max(stride * factor, 1e-3), 1000)
             if self._revise(scores, duals):
                 splitting = None
         return solution
@@ -114,7 +118,7 @@ class ProximalSolver:
         if not lam:  # the constraint of no error holds only in the limit, so its violation counts too
             gap = max(gap, np.sqrt(error / (self.space.spread.sum() or 1)))
         coef *= gains[:, None]
-        support, columns = self.positions[rows], partial(_columns, coef)
+        support, columns = self.positions[rows], partial(stored_columns, coef)
         return Solution(
             support, norms * gains, columns, lam, error, float(norms.sum()), float(gap), self.n_iter
         )
@@ -124,5 +128,5 @@ def _far_apart(steps: np.ndarray, others: np.ndarray) -> bool:
     return bool(np.abs(np.log(steps / others)).max() > 0.7)
 
 
-def _columns(coef: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
+def stored_columns(coef: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
     return coef if columns is None else coef[:, columns]

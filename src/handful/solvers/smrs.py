@@ -10,6 +10,7 @@ import numpy as np
 from handful.errors import InputError
 from handful.solvers.proximal import ProximalSolver
 from handful.solvers.row_penalty import Penalty
+from handful.solvers.smrs_hull import solve_hull
 from handful.solvers.smrs_space import Space
 from handful.solvers.smrs_weights import Solution, WeightsSolver, heaviest_rows, vanishing_lam
 
@@ -29,6 +30,7 @@ class Programs:
     ) -> None:
         self.space, self.penalty, self.costs, self.tol, self.max_iter = space, penalty, costs, tol, max_iter
         self.weights = WeightsSolver(space, costs, max_iter)
+        self.plain = costs is None and space.targets is None
         self.proximal: ProximalSolver | None = None
         ordinary = ordinary or space
         self.lam0 = self.lam0_of_q2 = self.weights.lam0 if ordinary is space else heaviest_rows(ordinary)[0]
@@ -40,6 +42,8 @@ class Programs:
     def _solve(self, lam: float, tol: float) -> Solution:
         if self.penalty == Penalty():
             return self.weights.solve(lam, tol)
+        if not lam and self.penalty.nonnegative and self.space.affine and self.plain:
+            return solve_hull(self.space, self.penalty, tol, self.max_iter)
         if self.proximal is None:
             alike = min(lam / (self.lam0 or 1), np.inf if self.space.affine else 0.5) * self.lam0_of_q2
             start = self.weights.solve(alike, 1e-3)
@@ -56,8 +60,8 @@ class Programs:
         whole = np.sqrt(self.space.spread.sum())
         if epsilon >= whole:
             raise InputError(
-                f"epsilon={epsilon:g} allows more error than the data's own size, {whole:g}, so it singles out "
-                "no rows; lower it"
+                f"epsilon={epsilon:g} allows more error than the data's own size, {whole:g}, "
+                "so it singles out no rows; lower it"
             )
         if epsilon < 1e-7 * whole:
             return self._solve(0.0, self.tol)

@@ -1,5 +1,7 @@
 """What a solution says about its rows: which are outliers (eq. 17), and which rank highest (eq. 8)."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from handful.blocks.ops import squared_distances
@@ -8,6 +10,7 @@ from handful.solvers.smrs_space import Space
 from handful.solvers.smrs_weights import Solution
 
 _SHARE = 0.99  # of the summed norms
+_GROUP = 5  # rows that make a real group
 _FEWEST = 5  # rows of the support from which a usual index can be told
 _CLOSE = 0.05  # of the mean squared distance between two rows
 
@@ -19,15 +22,24 @@ def row_sparsity(
 
     Each of `columns` stands for `copies` of the n.
     """
+
+    def blocks() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for span in spans(len(columns), 4096):
+            yield np.abs(solution.coefficients(columns[span])), copies[span]
+
     largest, total = np.zeros(len(solution.support)), np.zeros(len(solution.support))
-    for span in spans(len(columns), 4096):
-        sizes = np.abs(solution.coefficients(columns[span]))
-        largest, total = np.maximum(largest, sizes.max(axis=1)), total + sizes @ copies[span]
+    for sizes, weights in blocks():
+        largest, total = np.maximum(largest, sizes.max(axis=1)), total + sizes @ weights
     rsi = np.clip((n * largest - total) / np.where(total > 0, max(n - 1, 1) * total, 1), 0, 1)
-    return rsi, _outlier_cut(rsi, total)
+    cut = _fence(rsi, total)
+    if (rsi > cut).any():
+        # The rows of a small, real group have a high index too, but each rebuilds several rows about equally.
+        peers = sum((sizes > largest[:, None] / 3) @ weights for sizes, weights in blocks())
+        cut = float(rsi.max(initial=cut, where=peers >= _GROUP))
+    return rsi, cut
 
 
-def _outlier_cut(rsi: np.ndarray, mass: np.ndarray) -> float:
+def _fence(rsi: np.ndarray, mass: np.ndarray) -> float:
     """Twice the median and six median deviations above it, whichever is more.
 
     Rows count by how much they rebuild, since outliers can be most of a support but rebuild little.

@@ -58,10 +58,12 @@ class Space:
 
     def coordinates(self, positions: np.ndarray) -> np.ndarray:
         rows = self.source.take(positions)
-        out = np.ones((len(positions), len(self.lengths)))
-        if self.basis is not None:
-            rows = product(rows, self.basis.T) - self.centre @ self.basis
-        out[:, : len(self.spread)] = rows
+        if self.basis is None:
+            return np.pad(rows, ((0, 0), (0, int(self.affine))), constant_values=1)
+        out = product(rows, np.pad(self.basis, ((0, 0), (0, int(self.affine)))).T)
+        out[:, len(self.spread) :] = 1
+        if self.centre.any():
+            out[:, : len(self.spread)] -= self.centre @ self.basis
         return out
 
     def _on_rows(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

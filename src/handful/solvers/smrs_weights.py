@@ -4,7 +4,7 @@ The paper puts samples in columns; here they are rows, but C keeps its shape: on
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -18,6 +18,7 @@ from handful.solvers.weights import descend, rough_weights
 
 POOL = 2048  # rows that one pass brings in
 MAX_SUPPORT = 10_000
+_SPARES = 64
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Solution:
     penalty: float  # the sum of the norms, each times its row's cost
     gap: float  # relative, over all candidates
     n_iter: int  # since the solver was made
+    spares: tuple[int, ...] = ()  # other rows worth keeping for a later batch
 
 
 def vanishing_lam(space: Space) -> float:
@@ -41,7 +43,8 @@ def vanishing_lam(space: Space) -> float:
 
 
 def _weight(space: Space, rows: np.ndarray) -> np.ndarray:
-    return rows[:, : len(space.spread)] ** 2 @ space.spread
+    linear = rows[:, : len(space.spread)]
+    return np.einsum("ij,ij,j->i", linear, linear, space.spread)
 
 
 def heaviest_rows(space: Space) -> tuple[float, np.ndarray]:
@@ -71,10 +74,11 @@ class WeightsSolver:
         self.weights, self.lam = np.zeros(0), 0.0
         if self.whole:
             self._refill(np.arange(len(space)))
-            self.lam0 = float((_weight(space, self.atoms) ** 0.5 / self._gains(self.positions)).max())
         else:
-            self.lam0, seeds = heaviest_rows(space)
+            seeds = heaviest_rows(space)[1]
             self._refill(np.union1d(seeds, np.random.default_rng(0).integers(len(space), size=POOL)))
+        norms = np.sqrt(_weight(space, self.atoms)) / self._gains(self.positions)
+        self.lam0, self.heaviest = float(norms.max()), self.positions[np.argsort(-norms)[:_SPARES]]
 
     def _gains(self, positions: np.ndarray) -> np.ndarray:
         return np.ones(len(positions)) if self.gains is None else self.gains[positions]
@@ -108,13 +112,14 @@ class WeightsSolver:
             found = descend(problem, self.weights, goal, last - self.n_iter)
             self.weights, self.n_iter = found.weights, self.n_iter + found.n_iter
             point, gap, working = found.point, found.gap, self.positions[found.working]
+            close = self.positions[np.argsort(np.where(self.weights > 0, 0, -found.scores))[:_SPARES]]
             if self.whole:
                 break
             gap = self._certify(point, found.scores.max(), tol)
             if gap <= tol or self.n_iter >= last or (found.gap > goal and gap <= 2 * found.gap):
                 break
             goal = tol / 2
-        return self._solution(point, working, lam, gap)
+        return replace(self._solution(point, working, lam, gap), spares=(*self.heaviest, *close))
 
     def _certify(self, point: Point, top: float, tol: float) -> float:
         """The gap over all rows. The pass also refills the pool."""

@@ -78,11 +78,11 @@ def rough_weights(problem: Problem) -> np.ndarray:
     n, d = problem.atoms.shape
     soft = problem.soft > 0
     squares = problem.targets**2
-    n_targets = max(squares @ soft / (squared_norms(problem.atoms[:, soft]).mean() or 1), 1)
+    rest = problem.atoms**2
+    n_targets = max(squares @ soft / ((rest @ problem.soft).mean() or 1), 1)
     lead = (squares > 0.04 * problem.lam * np.sqrt(n_targets)) | (np.arange(d) < 16) | ~soft
-    rest = problem.atoms[:, ~lead] ** 2 / problem.lam
-    leverage, score = rest.sum(axis=1), rest @ squares[~lead] / problem.lam
-    part = Problem(problem.atoms[:, lead], problem.targets[lead], problem.lam, problem.affine)
+    leverage, score = rest @ (~lead / problem.lam), rest @ (~lead * squares / problem.lam) / problem.lam
+    part = Problem(problem.atoms.compress(lead, axis=1), problem.targets[lead], problem.lam, problem.affine)
     alive, weights, speed = np.arange(n), np.full(n, 2 * np.sqrt(n_targets) / n), np.zeros(n)
     for step in range(40):
         damping = 1 / (1 + weights * leverage[alive])
