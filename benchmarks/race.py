@@ -1,4 +1,4 @@
-"""The speed targets for `select`, each against its peers in the same run, and the plot of quality against time."""
+"""`select` against its peers at four sizes, and the plot of quality against time."""
 
 import subprocess
 import sys

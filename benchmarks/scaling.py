@@ -1,4 +1,4 @@
-"""Past memory and past one process: files, sparse rows and Dask. It writes about 10 GB to a temporary folder."""
+"""Files, sparse rows and Dask. It writes about 10 GB to a temporary folder."""
 
 import json
 import subprocess

@@ -63,7 +63,7 @@ class FileRows(StackedSource):
         return lazy_rows(self.files)
 
 
-def _natural(path: Path) -> list[Any]:
+def natural_order(path: Path) -> list[Any]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", path.name))]
 
 
@@ -76,7 +76,7 @@ def open_rows(*paths: str | os.PathLike[str]) -> RowSource:
     for path in map(Path, paths):
         if path.is_dir():
             shards = (p for p in path.iterdir() if p.suffix.lower() == ".npy" and not p.name.startswith("."))
-            files += sorted(shards, key=_natural)
+            files += sorted(shards, key=natural_order)
         else:
             files.append(path)
     if not files:

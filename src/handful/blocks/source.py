@@ -16,7 +16,7 @@ from handful.blocks.threads import own_threads, parallel_map, spans
 from handful.errors import InputError
 from handful.progress import track
 
-Merge = Callable[[list[Any]], Any]
+Merge = Any  # called with a list of one field's values, it gives one
 PerRow = Sequence[np.ndarray | None]
 
 _BLOCK_VALUES = 1 << 19  # a block and its products stay near the core's cache

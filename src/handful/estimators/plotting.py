@@ -27,7 +27,7 @@ def plot_selection(selection: Selection, X: Any = None) -> Figure:
     """The error curve and the weights; given the data, also a map with the picks marked."""
     charts = [error_curve(selection.errors), weight_bars(selection.weights)]
     if X is not None:
-        charts.append(map_chart(X, selection.labels, selection.indices))
+        charts.append(map_chart(X, selection.labels, selection.indices, selection.metric))
     return side_by_side(charts)
 
 

@@ -62,7 +62,7 @@ def select(
             choice = run_request(source, request, k, rng)
         else:
             choice = _by_label(source, request, k, options.rows_by_label(by, n), rng)
-    return announced(to_selection(choice, mode))
+    return announced(to_selection(choice, mode, metric))
 
 
 def source_for(X: Any, metric: str) -> RowSource:
@@ -140,7 +140,7 @@ def _by_label(
     )
 
 
-def to_selection(choice: Choice, mode: str) -> Selection:
+def to_selection(choice: Choice, mode: str, metric: str) -> Selection:
     found, scores, outliers = choice.assignment, choice.survey.scores, choice.survey.outliers
     return Selection(
         indices=choice.picks,
@@ -151,6 +151,7 @@ def to_selection(choice: Choice, mode: str) -> Selection:
         outlier_scores=scores,
         errors=found.errors / found.variance if found.variance > 0 else np.zeros(len(choice.picks)),
         mode=mode,
+        metric=metric,
         notes=choice.notes,
     )
 
@@ -185,4 +186,4 @@ def describe_picks(
         mode = options.one_of("mode", mode, options.MODES)
         found = label(settle(source), picks, mass, mode, np.random.default_rng(0))
     found.labels[aside] = -1
-    return to_selection(Choice(picks, found, Survey(np.zeros(n, np.float32), aside), mass), mode)
+    return to_selection(Choice(picks, found, Survey(np.zeros(n, np.float32), aside), mass), mode, metric)

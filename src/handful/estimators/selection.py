@@ -27,7 +27,7 @@ class Selection:
     outlier_scores : per row, higher is stranger; the median row scores about 1.
     errors : after each pick, the squared error over the total variance. The error is measured to the
         nearest pick, the picks' affine hull or their convex hull, by `mode`.
-    mode : what was asked for.
+    mode, metric : what was asked for.
     notes : why the result differs from what was asked, if it does.
     """
 
@@ -39,6 +39,7 @@ class Selection:
     outlier_scores: np.ndarray
     errors: np.ndarray
     mode: str
+    metric: str
     notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:

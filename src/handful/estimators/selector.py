@@ -12,7 +12,7 @@ from handful.blocks.inputs import take_original
 from handful.errors import InputError
 from handful.estimators.select import MIN_GROUP_SIZE, select, source_for
 from handful.estimators.selection import Selection
-from handful.estimators.stream import FAVOR_OLD, Stream
+from handful.estimators.stream import FAVOR_OLD, Change, Stream
 from handful.estimators.validation import validated_source
 from handful.solvers.choose import nearest_of
 
@@ -82,7 +82,8 @@ class RepresentativeSelector(BaseEstimator):
         if y is None:
             raise InputError("picking per class requires y to be passed, but the target y is None")
         selection = select(source, self.n_representatives, by=y, **self._shared(), **rows)
-        self._stream, self.history_ = None, []
+        self._stream: Stream | None = None
+        self.history_: list[Change] = []
         return self._store(selection, source.take(selection.indices))
 
     def partial_fit(

@@ -9,7 +9,6 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -78,7 +77,7 @@ class Stream:
         favor_old: float = FAVOR_OLD,
         random_state: Any = 0,
     ) -> None:
-        if not isinstance(favor_old, Real) or not 0 <= favor_old < np.inf:
+        if not isinstance(favor_old, int | float | np.number) or not 0 <= favor_old < np.inf:
             raise InputError(f"favor_old must be a number of 0 or more, not {favor_old!r}")
         self.k, self.mode, self.metric, self.outliers = k, mode, metric, outliers
         self.min_group_size, self.favor_old = min_group_size, float(favor_old)
@@ -159,7 +158,7 @@ class Stream:
             Change(n_new, picks[~np.isin(picks, self.picks)], self.picks[~np.isin(self.picks, picks)])
         )
         self.picks, self.included, self.n_seen = picks, ledger.positions[request.include], self.n_seen + n_new
-        whole = to_selection(choice, self.mode)
+        whole = to_selection(choice, self.mode, self.metric)
         return replace(
             whole,
             indices=picks,

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from handful.blocks.files import _natural, open_rows
+from handful.blocks.files import natural_order, open_rows
 from handful.errors import InputError
 from handful.readers.items import Items, ReadOptions
 from handful.readers.suffixes import walk
@@ -110,5 +110,5 @@ def read_arrays(paths: Sequence[Path], options: ReadOptions) -> Items:
     files = []
     for path in paths:
         shards = walk(path, "array") if path.is_dir() else [path]
-        files += sorted(shards, key=lambda file: [_natural(Path(part)) for part in file.parts])
+        files += sorted(shards, key=lambda file: [natural_order(Path(part)) for part in file.parts])
     return ArrayItems(features=open_rows(*files))

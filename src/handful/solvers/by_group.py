@@ -61,7 +61,7 @@ def choose_by_group(
     # Until its first pick, a group counts with that pick's error plus its share of the spread between groups.
     variance = float(whole.squares.sum())
     between = max(variance - sum(part.assignment.variance for part in parts), 0) / max(
-        np.count_nonzero(sizes), 1
+        sum(map(bool, sizes)), 1
     )
     falls = np.concatenate(
         [-np.diff(p.assignment.errors, prepend=p.assignment.errors[:1] + between) for p in parts]

@@ -148,7 +148,8 @@ def _pick(
     sample = sample_for(request.k or len(given) + auto_k.MOST, given)
     k = _automatic_k(sample, request, rng) if request.k is None else request.k - len(given)
     k = min(k, int(sample.free.sum()))
-    picks, notes = _none(), ()
+    picks = _none()
+    notes: tuple[str, ...] = ()
     if k > 0 and request.mode == "spanning":
         picks = sample.positions[spanning(sample, k, rng, request.loyalty)]
     elif k > 0 and request.mode == "extreme":

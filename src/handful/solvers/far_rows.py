@@ -64,7 +64,7 @@ def _components(linked: np.ndarray) -> np.ndarray:
     """Each node's connected component, named by its first node."""
     labels = np.arange(len(linked))
     np.fill_diagonal(linked, False)
-    unseen = linked.any(axis=1)
+    unseen = linked.sum(axis=1) > 0
     for seed in np.flatnonzero(unseen):
         front = np.array([seed])[: int(unseen[seed])]
         while len(front):

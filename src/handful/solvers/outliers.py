@@ -186,7 +186,7 @@ def _examine_worst(
     isolation, left = reference.isolation, reference.left
     size = _SUSPECTS
     # A gap in the rough scores says how far down to look before any verdict.
-    at_least = np.count_nonzero(scores > gap_cut(scores))
+    at_least = int(np.count_nonzero(scores > gap_cut(scores)))
     while True:
         size = min(n, max(size, at_least + at_least // 8 + _SUSPECTS))
         worst = np.flatnonzero(scores >= np.partition(scores, n - size)[n - size])
