@@ -73,6 +73,7 @@ def planted():
         shop=np.array(["north", "south", "east"])[shop],
         rent=np.array([5, 9, 20])[shop] + rng.normal(0, 0.1, 300),
         country=["NO"] * 300,
+        remark=sentences(300)[0],
     )
 
 
@@ -82,6 +83,7 @@ def test_original_columns_are_ranked_with_reasons(planted):
     assert all(set(ranking.names) & source for source in ({"metres", "feet"}, {"mass", "load"}, {"shop"}))
     assert ranking.errors[-1] < 0.01
     assert (ranking.dropped["id"], ranking.dropped["country"]) == ("ignored: an id", "constant")
+    assert ranking.dropped["remark"] == "ignored: free text"
     assert {"a copy of metres", "a copy of feet"} & set(ranking.dropped.values())
     manifest = json.loads(Path("out/selection.json").read_text())
     assert [column["name"] for column in manifest["columns"]] == ranking.names

@@ -16,6 +16,7 @@ from handful.errors import HandfulWarning, InputError
 from handful.readers.items import Items, ReadOptions
 from handful.readers.suffixes import kind_of
 from handful.readers.tables import column_encoders, open_table, table_items
+from handful.readers.tabular.encoders import Ignored, Words
 from handful.report.columns import write_columns
 from handful.report.folder import check_folder
 
@@ -81,14 +82,19 @@ def rank_columns(
     if folder is not None:
         check_folder(folder)
     rows, options = open_table([path]), ReadOptions(ignore=ignore)
-    items = table_items(rows, column_encoders(rows, options), options)
+    first = [rows.require(name) for name in include]
+    # The many features of free text would rebuild a short table's other columns by chance alone.
+    encoders = [
+        Ignored(e.name, "ignored: free text") if isinstance(e, Words) and e.name not in first else e
+        for e in column_encoders(rows, options)
+    ]
+    items = table_items(rows, encoders, options)
     uses = {column.name: column.use for column in items.columns}
     unused = {column.name: column.use for column in items.columns if not column.features}
     groups = np.empty(items.features.shape[1], dtype=object)
     for column in items.columns:
         groups[column.features] = column.name
 
-    first = [rows.require(name) for name in include]
     for name in set(first) & unused.keys():
         raise InputError(f"the column {name!r} cannot be included, as it is {unused[name]}")
     never = [name for name in map(rows.require, exclude) if name not in unused]

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from handful.readers.tabular.cells import distinct
+
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
@@ -28,7 +30,9 @@ def _terms(texts: pl.Series) -> pl.DataFrame:
     Scripts without spaces give their characters and each adjacent pair.
     Numbers of three digits or more count as one word, since they are mostly references and amounts.
     """
-    plain = texts.str.normalize("NFKC").str.replace_all(r"(\p{Ll})(\p{Lu})", "${1} ${2}")
+    if texts.str.len_bytes().sum() > texts.str.len_chars().sum():  # ASCII has only one form
+        texts = texts.str.normalize("NFKC")
+    plain = texts.str.replace_all(r"(\p{Ll})(\p{Lu})", "${1} ${2}")
     plain = plain.str.to_lowercase().str.replace_all(r"[0-9]{3,}", "000")
     found = pl.first()
     lists = plain.str.extract_all(_TERM).to_frame()
@@ -61,6 +65,10 @@ class Vocabulary:
         return cls(found["term"].to_list(), found["len"].to_list(), len(texts), n_rare)
 
     @cached_property
+    def _places(self) -> pl.Enum:
+        return pl.Enum(self.words)
+
+    @cached_property
     def _weights(self) -> np.ndarray:
         """Inverse document frequency, times the root of the length: short words tend to be grammar."""
         counts = np.concatenate([self.counts, np.ones(self.n_rare)])
@@ -72,16 +80,13 @@ class Vocabulary:
         from scipy.sparse import coo_array
 
         terms = _terms(texts)
-        words = pl.Series(self.words, dtype=pl.String)
-        rare = terms["term"].unique()
-        rare = rare.filter(~rare.is_in(words.implode()))
-        shared = [len(words) + zlib.crc32(word.encode()) % self.n_rare for word in rare.to_list()]
-        places = np.concatenate([np.arange(len(words)), shared]).astype(np.int32)
-        columns = terms["term"].replace_strict(pl.concat([words, rare]), places, return_dtype=pl.Int32)
-        entries = (
-            np.ones(len(terms), np.float32),
-            (terms["row"].cast(pl.Int32).to_numpy(), columns.to_numpy()),
-        )
+        known = terms["term"].cast(self._places, strict=False).to_physical().cast(pl.Int32)
+        columns = known.fill_null(-1).to_numpy(writable=True)
+        if known.null_count():
+            rare, positions = distinct(terms["term"].filter(known.is_null()))
+            shared = np.array([zlib.crc32(word.encode()) % self.n_rare for word in rare.to_list()])
+            columns[columns < 0] = len(self.words) + shared[positions]
+        entries = np.ones(len(terms), np.float32), (terms["row"].cast(pl.Int32).to_numpy(), columns)
         rows = coo_array(entries, shape=(len(texts), len(self._weights))).tocsr()
         rows.data = (1 + np.log(rows.data)) * self._weights[rows.indices]
         lengths = np.sqrt(np.add.reduceat(rows.data**2, rows.indptr[:-1]))

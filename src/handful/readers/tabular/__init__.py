@@ -2,7 +2,8 @@
 
 formats, delimited, layout    files -> blocks of cells, exactly as they were saved
 store                         the blocks, in memory or on disk, with a uniform sample
-numbers, dates, cells         what a cell says, however it is spelled
+cells, numbers, dates         what a cell says, however it is spelled
+spelling                      which of two readings, such as day or month first, a column means
 infer, encoders, features     what each column is, and its features
 rows, export                  the original rows, found again and written back
 """

@@ -8,6 +8,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import IO
 
@@ -39,6 +40,15 @@ def scratch_space() -> Iterator[None]:
         ) from None
 
 
+def _read_ahead(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Parse the next block on another thread while the caller deals with this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, blocks, None)
+        while (block := coming.result()) is not None:
+            coming = pool.submit(next, blocks, None)
+            yield block
+
+
 def _bytes(block: pl.DataFrame) -> int:
     return int(block.estimated_size()) + 16 * len(block) * block.dtypes.count(pl.String()) + 1
 
@@ -65,6 +75,7 @@ class Table:
         self._pieces: list[pl.DataFrame | tuple[int, int]] = []  # a frame, or its offset and size on disk
         self._starts = [0]
         self._ends: list[int] = []  # the number of rows up to the end of each file
+        self._taken: dict[bytes, pl.DataFrame] = {}  # the picks are described, exported and shown in turn
         self._size = 0
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
@@ -121,19 +132,22 @@ class Table:
         wanted, order = np.unique(np.asarray(positions, dtype=np.int64), return_inverse=True)
         if not len(wanted):
             return self.sample.clear()
-        pieces = np.searchsorted(self._starts, wanted, side="right") - 1
-        parts = [
-            _detached(self._piece(piece)[wanted[pieces == piece] - self._starts[piece]])
-            for piece in np.unique(pieces)
-        ]
-        return self._complete(stack(parts))[order]
+        key = wanted.tobytes()
+        if key not in self._taken:
+            pieces = np.searchsorted(self._starts, wanted, side="right") - 1
+            parts = [
+                _detached(self._piece(piece)[wanted[pieces == piece] - self._starts[piece]])
+                for piece in np.unique(pieces)
+            ]
+            self._taken = {**dict(list(self._taken.items())[-3:]), key: self._complete(stack(parts))}
+        return self._taken[key][order]
 
     def source_of(self, position: int) -> Source:
         return self.sources[int(np.searchsorted(self._ends, position, side="right"))]
 
     def _read(self) -> Iterator[pl.DataFrame]:
         for source in self.sources:
-            for block in source.blocks(self.notes):
+            for block in _read_ahead(source.blocks(self.notes)):
                 if len(block):
                     yield self._renamed(block, source)
             self._ends.append(len(self))
