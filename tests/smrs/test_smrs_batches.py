@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.spatial import ConvexHull
+from smrs.oracle import blobs, optimum
 
 from handful import SMRS, HandfulWarning, InputError
 from handful.estimators import smrs_stream
-from smrs.oracle import blobs, optimum
 
 
 def ordered(n, m):

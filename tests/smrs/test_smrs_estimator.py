@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.utils.estimator_checks import check_estimator
+from smrs.oracle import blobs, optimum
 
 from handful import SMRS, HandfulWarning, InputError, smrs_path
-from smrs.oracle import blobs, optimum
 
 
 @pytest.mark.filterwarnings("ignore::handful.HandfulWarning")

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
+from smrs.oracle import attained, blobs, optimum
 
 from benchmarks import admm
 from handful import SMRS, smrs_path
-from smrs.oracle import attained, blobs, optimum
 
 pytestmark = pytest.mark.filterwarnings("error")
 

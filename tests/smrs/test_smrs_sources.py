@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from smrs.oracle import attained, blobs
 
 from handful import SMRS
 from handful.blocks.source import ArraySource
 from handful.solvers import smrs_weights
 from handful.solvers.smrs_data import tall_data
-from smrs.oracle import attained, blobs
 
 
 @pytest.fixture(autouse=True)

@@ -23,11 +23,10 @@ def smrs_path(X: Any, alphas: Iterable[float] = (2, 5, 10, 20, 50), **params: An
     if not models:
         raise InputError("alphas is empty")
     settings = [model._settings() for model in models]
-    source = validated_source(models[0], X, reset=True)
+    for model in models:
+        source = validated_source(model, X, reset=True)
     data = settings[0].measure(source)
     programs, held = settings[0].programs(data), Held.of(source)
-    columns = {name: value for name, value in vars(models[0]).items() if name.endswith("_in_")}
     for i in track(sorted(range(len(models)), key=lambda i: models[i].alpha), "path", len(models)):
-        vars(models[i]).update(columns)
         models[i]._store(settings[i], held, data, settings[i].solve(programs))
     return models

@@ -81,18 +81,25 @@ def rough_weights(problem: Problem) -> np.ndarray:
     rest = problem.atoms**2
     n_targets = max(squares @ soft / ((rest @ problem.soft).mean() or 1), 1)
     lead = (squares > 0.04 * problem.lam * np.sqrt(n_targets)) | (np.arange(d) < 16) | ~soft
+    if n < 3 * d:  # with all coordinates, a step would cost nearly as much as Newton's
+        lead[max(128, d // 4) :] = ~soft[max(128, d // 4) :]
     leverage, score = rest @ (~lead / problem.lam), rest @ (~lead * squares / problem.lam) / problem.lam
     part = Problem(problem.atoms.compress(lead, axis=1), problem.targets[lead], problem.lam, problem.affine)
     alive, weights, speed = np.arange(n), np.full(n, 2 * np.sqrt(n_targets) / n), np.zeros(n)
-    for step in range(40):
+    crowd, left = max(600, 8 * lead.sum()), 40  # above `crowd` atoms, these steps cost far less than Newton's
+    for step in range(240):
         damping = 1 / (1 + weights * leverage[alive])
         scores = (part.at(weights * damping).scores + score[alive]) * damping**2
         push = np.log(np.maximum(scores, 1e-30))
-        speed = np.clip(0.85 * speed + push, -2, 2) if 3 < step < 38 else np.zeros(len(push))
-        weights = weights * np.exp(speed if 3 < step < 38 else push / 2)
+        left -= left > 3 or len(alive) <= crowd or step > 230
+        steady = step < 4 or left < 2  # half steps without momentum always descend
+        speed = np.clip((0.85 if step < 40 else 0.96) * speed + push, -2, 2) * (not steady)
+        weights = weights * np.exp(push / 2 if steady else speed)
         kept = (weights >= 0.01 * (weights @ weights) / weights.sum()) | (scores > 1)
-        if kept.mean() < 0.95 or step == 39:
+        if kept.mean() < 0.95 or not left:
             alive, weights, speed, part = alive[kept], weights[kept], speed[kept], part.restricted(kept)
+        if not left:
+            break
     start = np.zeros(n)
     largest = np.argsort(-weights, kind="stable")[: d * (d + 1) // 2 + 32]  # no optimum needs more
     start[alive[largest]] = weights[largest]
