@@ -9,6 +9,10 @@ import pytest
 from scipy import sparse
 
 from handful import ColumnSelector, HandfulWarning, InputError
+from handful.blocks.inputs import as_source
+from handful.solvers.exchange import greedy
+from handful.solvers.scatter import scatter_of, shifted
+from handful.solvers.shortlist import shortlist
 
 
 def mixed(seed, n=80, m=9, rank=5):
@@ -180,3 +184,26 @@ def test_wide_data_never_builds_m_by_m(groups):
 def test_bad_options_are_named(options, message):
     with pytest.raises(InputError, match=message):
         ColumnSelector(**options).fit(table())
+
+
+def test_the_shortlist_begins_with_the_greedy_picks_or_stands_aside():
+    include, allowed = np.array([5]), np.arange(900) % 3 > 0
+
+    def both(X):
+        S = scatter_of(shifted(as_source(X)))
+        S = S.scaled(np.full(900, S.diagonal.sum() ** -0.5))
+        return shortlist(S, 10, include, allowed), greedy(
+            S, S.squared(), 10, include=include, allowed=allowed
+        )
+
+    X = mixed(0, 40, 900)
+    pool, exact = both(X)
+    assert pool[:10].tolist() == exact.picks.tolist()
+    assert len(set(pool)) == len(pool) < 900
+    fitted = ColumnSelector(10, include=include, exclude=np.flatnonzero(~allowed)).fit(X)
+    assert fitted.indices_[0] == 5
+    assert allowed[fitted.indices_].all()
+    assert fitted.errors_[-1] == pytest.approx(left(X, fitted.indices_))
+    assert fitted.errors_[-1] <= left(X, exact.picks) + 1e-12
+    X[:, 7] *= 1e6  # single precision can no longer tell the other columns apart
+    assert both(X)[0] is None

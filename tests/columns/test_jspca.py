@@ -66,7 +66,7 @@ def test_the_default_objective_never_rises(seed):
     n, m, d = rng.integers(10, 120), rng.choice([6, 20, 90]), int(rng.integers(1, 5))
     X = low_rank(seed, n, m, rng.integers(2, 8)) * rng.uniform(0.2, 3, m) * rng.pareto(3, (n, 1))
     X[:, -1] = X[:, 0]
-    options = [{"alpha": 0}, {"alpha": rng.uniform(0.05, 2)}, {"n_features_to_select": d + 1}][seed % 3]
+    options = [{"alpha": 0}, {"alpha": rng.uniform(0.01, 0.8)}, {"n_features_to_select": d + 1}][seed % 3]
     history = JointSparsePCA(d, tol=1e-8, max_iter=12, **options).fit(X).objective_history_
     assert history[-1] < history[0]
     assert np.diff(history).max() <= 1e-10 * history[0]
@@ -76,7 +76,7 @@ def test_the_reported_objective_is_the_documented_one():
     X = low_rank(0)
     X[:10] *= 5
     found = jspca.joint_sparse_pca(
-        as_source(X), jspca.Settings(3, alpha=0.5), np.random.default_rng(0)
+        as_source(X), jspca.Settings(3, alpha=0.2), np.random.default_rng(0)
     ).descent
     Q, P, loss = found.factors.Q, found.factors.P, found.weighing.loss
     Y = X - found.weighing.data.origin - found.S.mean
@@ -98,7 +98,7 @@ def test_the_q_step_matches_cvxpy(shape, newton_most, monkeypatch):
     lam = 0.1 * np.linalg.norm(R.T @ R @ P, axis=1).max()
     S, Q = scatter_of(shifted(as_source(X)), weights), np.zeros_like(P)
     for _ in range(1 if newton_most > 0 else 30):
-        Q = jspca_steps.solve_q(S, P, S.times(P), lam, Q, 1e-8)[0]
+        Q = jspca_steps.solve_q(S, P, Q, S.times(P), S.times(P - Q), lam, 1e-8)[0]
     unknown = cp.Variable(P.shape)
     objective = cp.sum_squares(R @ P - R @ unknown) / 2 + lam * cp.sum(cp.norm(unknown, axis=1))
     best = cp.Problem(cp.Minimize(objective)).solve(cp.CLARABEL)
@@ -109,7 +109,7 @@ def test_the_q_step_matches_cvxpy(shape, newton_most, monkeypatch):
 
 def test_the_published_iteration_stands_still_at_the_result():
     X = low_rank(0, m=20, noise=1.0)
-    settings = jspca.Settings(2, alpha=0.2, by_rows=False, tol=1e-12, max_iter=500)
+    settings = jspca.Settings(2, alpha=0.15, by_rows=False, tol=1e-12, max_iter=500)
     found = jspca.joint_sparse_pca(as_source(X), settings, np.random.default_rng(0)).descent
     unit, Y = found.weighing.unit, X - X.mean(axis=0)
     Q, P = (
@@ -140,7 +140,7 @@ def test_useless_columns_are_dropped_from_all_components_at_once(robust):
 @pytest.mark.filterwarnings("ignore:alpha=")
 def test_larger_alpha_keeps_fewer_columns_but_every_component():
     X = low_rank(0, m=60, rank=10)
-    models = [JointSparsePCA(5, alpha).fit(X) for alpha in (0, 0.01, 0.1, 1, 1e6)]
+    models = [JointSparsePCA(5, alpha).fit(X) for alpha in (0, 0.003, 0.03, 0.25, 1e6)]
     sizes = [model.get_support().sum() for model in models]
     assert sizes[0] == 60 > sizes[2] > sizes[3] >= sizes[4] >= 5
     assert all(model.explained_variance_ratio_.min() > 0.02 for model in models)
@@ -274,3 +274,33 @@ def test_wide_data_never_builds_m_by_m(options):
 def test_bad_options_are_named(options, message):
     with pytest.raises(InputError, match=message):
         JointSparsePCA(**options).fit(low_rank(0))
+
+
+@pytest.mark.parametrize(("robust", "size"), [("samples", 1e6), ("features", 1e4)])
+def test_one_huge_row_or_column_leaves_a_fit_of_full_rank(robust, size):
+    for huge in (np.s_[0], np.s_[:, 0]):
+        X = low_rank(0)
+        X[huge] *= size
+        model = JointSparsePCA(3, robust=robust).fit(X)
+        assert model.converged_
+        assert np.linalg.matrix_rank(model.components_) == 3
+
+
+def test_of_two_copies_the_one_in_larger_units_is_kept():
+    X = low_rank(0, m=6, rank=2)
+    X = np.hstack([1e-6 * X, X])
+    assert JointSparsePCA(2, n_features_to_select=3).fit(X).get_support(indices=True).min() >= 6
+
+
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_shrinking_does_not_feed_on_itself_when_there_is_little_noise(noise):
+    model = JointSparsePCA(4, 0.25).fit(low_rank(0, noise=noise))
+    assert model.alpha_ == 0.25
+    assert model.sample_weights_.min() > 0
+    assert model.get_support().sum() < 15
+
+
+@pytest.mark.parametrize("exponent", [1.2, 1.5, 2.2])
+def test_one_hot_rows_are_not_mistaken_for_junk(exponent):
+    X = np.eye(30)[np.random.default_rng(0).zipf(exponent, 2000) % 30]
+    assert error(JointSparsePCA(3, 0).fit(X), X) < 1.15 * error(PCA(3).fit(X), X)

@@ -109,10 +109,9 @@ def test_a_time_range_keeps_the_files_own_frame_numbers(tmp_path):
     assert items.clips[0].end == 2.0
 
 
-def test_small_previews_of_a_costly_video_come_from_thumbnails(tmp_path, monkeypatch):
+def test_small_previews_need_no_decoding(tmp_path):
     frames = pan(1, 30, 3)
     items = read(path := write_video(tmp_path / "a.mp4", frames))
-    monkeypatch.setattr("handful.readers.video.frames._CHEAP_PIXELS", 0)
     path.unlink()
     (preview,) = items.preview([20], 64)
     assert gap(preview, Image.fromarray(frames[20]).resize((64, 36))) < 12

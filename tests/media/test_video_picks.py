@@ -8,6 +8,9 @@ from media.made import blur, mix, pan, scene, slide, write_video
 
 import handful
 from handful.errors import InputError
+from handful.estimators.select import describe_picks
+from handful.readers.items import ReadOptions
+from handful.readers.video import read_videos
 
 
 def frames_of(*inputs, **options):
@@ -180,3 +183,12 @@ def test_a_list_names_frames_by_video_and_number_or_by_exported_name(tmp_path, s
     listed.write_text("a.mp4\n")
     with pytest.raises(InputError, match="without a frame"):
         frames_of(six_shots, k=2, after=listed)
+
+
+def test_a_scene_without_a_pick_takes_a_spare_one(six_shots):
+    items = read_videos([six_shots], ReadOptions())
+    crowded = describe_picks(items.features, [5, 2, 15, 25, 35, 8, 38])
+    polished = items.polish(crowded, fixed=np.array([5, 2]))
+    assert (polished.indices // 10).tolist() == [0, 0, 1, 2, 3, 4, 5]
+    assert np.bincount(polished.labels)[2:].tolist() == [10] * 5
+    assert len(set(items.polish(describe_picks(items.features, [5, 2, 8]), np.array([])).indices // 10)) == 3

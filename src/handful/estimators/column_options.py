@@ -36,12 +36,13 @@ class Labels:
 
     def find(self, wanted: Any, option: str) -> np.ndarray:
         """The units, once each, that `wanted` gives as column positions, column names or group labels."""
+        if wanted is None:
+            return np.empty(0, np.intp)
         units = np.arange(self.n_features) if self.group_of is None else self.group_of
-        entries = [] if wanted is None else _as_list(wanted)
         known: dict[Hashable, Any] = dict(zip(self.names, units, strict=False))
         known.update((label, unit) for unit, label in enumerate(self.labels) if isinstance(label, str))
         found = []
-        for entry in entries:
+        for entry in _as_list(wanted):
             if isinstance(entry, str) and entry in known:
                 found.append(known[entry])
             elif is_count(entry, -self.n_features) and entry < self.n_features:

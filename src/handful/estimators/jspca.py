@@ -29,8 +29,8 @@ class JointSparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     n_components : int
     alpha : float or "auto"
         The penalty, which does not depend on the data's scale: 0 keeps every column, and larger values keep
-        fewer. It is lowered if it would wipe out a component. "auto" is 1, or 0 if the data has at most one
-        column more than there are components.
+        fewer. Near 1 it would wipe out a component, and is then lowered. "auto" is 0.25, or 0 if the data
+        has at most one column more than there are components.
     n_features_to_select : int
         Keep exactly this many columns, or groups. `alpha` is then not used.
     robust : "samples" or "features"
@@ -107,7 +107,7 @@ class JointSparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
                 f"{message}, above tol={self.tol:g}; raise max_iter or tol", ConvergenceWarning, stacklevel=2
             )
         if (rank := np.count_nonzero(found.Q.any(axis=0))) < settings.d:
-            message = f"only {rank} of the {settings.d} components have any variance; the others are zero"
+            message = f"only {rank} of the {settings.d} components vary, outliers aside; the others are zero"
             warnings.warn(message, HandfulWarning, stacklevel=2)
         if self.alpha != "auto" and self.alpha_ < settings.alpha:
             message = f"alpha={self.alpha:g} would wipe out a component, so {self.alpha_:.3g} was used"
@@ -124,7 +124,7 @@ class JointSparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
                 raise InputError(f"{name} must be a positive integer, not {getattr(self, name)!r}")
         if d > min(n, m):
             raise InputError(f"n_components={d} is too many for data with n_samples={n} and n_features={m}")
-        alpha = float(m > d + 1) if isinstance(alpha, str) and alpha == "auto" else alpha
+        alpha = 0.25 * (m > d + 1) if isinstance(alpha, str) and alpha == "auto" else alpha
         for name, value in (("alpha", alpha), ("tol", self.tol)):
             if not (isinstance(value, Real) and 0 <= float(value) < np.inf):
                 raise InputError(f"{name} must be a number of at least 0, not {value!r}")

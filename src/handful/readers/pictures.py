@@ -19,6 +19,8 @@ def open_picture(path: Path, side: int) -> Image.Image:
     """
     try:
         with Image.open(path) as image:
+            if image.format == "EPS":  # a program, which Pillow would hand to Ghostscript
+                raise UnidentifiedImageError
             image.draft(None, (side, side))  # JPEG decodes straight to as little as an eighth of its size
             image.decodermaxblock = 2**22  # larger reads, so the threads return to Python less often
             ImageOps.exif_transpose(image, in_place=True)

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from handful.solvers.exchange import Exchange, Gram, exchange, greedy
+from handful.solvers.exchange import Exchange, Gram, StoredGram, exchange, greedy
 from handful.solvers.groups import Block, GroupExchange, atoms_of, members_of
 from handful.solvers.scatter import Scatter, inverse_lengths, whitener
+from handful.solvers.shortlist import shortlist
 
 AUTO_SHARE = 0.95
 _AUTO_MOST, _AUTO_VALUES = 1000, 1 << 23  # bounds on an automatic k, and on k times m
@@ -39,9 +40,13 @@ class Units:
     def columns(self, units: np.ndarray) -> np.ndarray:
         return units if self.members is None else atoms_of(self.members, units)
 
-    def distinct(self, allowed: np.ndarray) -> np.ndarray:
-        """Of the `allowed` units, those that vary and copy no earlier one."""
+    def distinct(self, allowed: np.ndarray, largest: bool = False) -> np.ndarray:
+        """Of the `allowed` units that vary, the first of each set of copies, or else the `largest`."""
         usable = np.flatnonzero(allowed & (self.variance > 0))
+        if largest:  # in single precision, so that rounding does not decide between equals
+            usable = usable[
+                np.argsort(-(self.variance / self.variance.sum())[usable].astype(np.float32), kind="stable")
+            ]
         mask = np.zeros(len(allowed), bool)
         mask[usable[np.unique(self.original[usable], return_index=True)[1]]] = True
         return mask
@@ -139,25 +144,15 @@ def choose_columns(
     standardize: bool = False,
 ) -> ColumnChoice:
     """Keep `k` units, or the fewest that rebuild `share` of the variance, or with neither an automatic k."""
-    m = len(S.diagonal)
     variance = S.diagonal if group_of is None else np.bincount(group_of, S.diagonal)[group_of]
-    scale = inverse_lengths(variance) if standardize else np.ones(m)
+    scale = inverse_lengths(variance) if standardize else np.ones(len(variance))
     S = S.scaled(scale * inverse_lengths(S.diagonal @ scale**2))  # the variances now sum to 1
-    units = Units(S, group_of)
-    search = Search(S, S.squared(), (S.block, S.squared_block), units, include, allowed)
-    least = max(len(include), 1)
-    if k is None:
-        first = _greedy_until(search, 1 - (share or AUTO_SHARE), least, max(least, auto_limit(m)))
-        count = _fewest(first.gains, share) if share else _automatic(first.gains)
-        first = Exchange(first.picks[: max(count, least)], first.gains[: max(count, least)])
-    else:
-        first = search.greedy(k)
-    left = 1 - first.gains.sum()
-    found = first
-    if len(first.picks) > len(include) and left > 1e-12:
-        found = search.exchange(len(first.picks), first.picks, tol=_TOL * left if m > 200 else 1e-9)
+    units, least = Units(S, group_of), max(len(include), 1)
+    found = _search_shortlist(S, units, k, include, allowed) or _search_all(
+        S, units, k, share, include, allowed
+    )
     picks = found.picks[: max(_fewest(found.gains, share), least)] if share else found.picks
-    if k and left < 1e-9:
+    if k and found.gains.sum() > 1 - 1e-9:
         picks = _past_giants(S, units, found, k, include, allowed)
     n_useful = len(picks)
     picks = units.filled(picks, k or least, allowed)
@@ -174,6 +169,34 @@ def choose_columns(
         rebuilt,
         closest,
     )
+
+
+def _search_shortlist(
+    S: Scatter, units: Units, k: int | None, include: np.ndarray, allowed: np.ndarray
+) -> Exchange | None:
+    allowed = units.distinct(allowed)
+    if k is None or units.members is not None or (pool := shortlist(S, k, include, allowed)) is None:
+        return None
+    K, G, first = StoredGram(S.block(pool)), StoredGram(S.squared_block(pool)), np.arange(k)
+    found = exchange(K, G, k, include=first[: len(include)], allowed=allowed[pool], start=first, tol=_TOL / 5)
+    return Exchange(pool[found.picks], found.gains)
+
+
+def _search_all(
+    S: Scatter, units: Units, k: int | None, share: float | None, include: np.ndarray, allowed: np.ndarray
+) -> Exchange:
+    m, least = len(S.diagonal), max(len(include), 1)
+    search = Search(S, S.squared(), (S.block, S.squared_block), units, include, allowed)
+    if k is None:
+        first = _greedy_until(search, 1 - (share or AUTO_SHARE), least, max(least, auto_limit(m)))
+        count = max(_fewest(first.gains, share) if share else _automatic(first.gains), least)
+        first = Exchange(first.picks[:count], first.gains[:count])
+    else:
+        first = search.greedy(k)
+    left = 1 - first.gains.sum()
+    if len(first.picks) <= len(include) or left <= 1e-12:
+        return first
+    return search.exchange(len(first.picks), first.picks, tol=_TOL * left if m > 200 else 1e-9)
 
 
 def _past_giants(

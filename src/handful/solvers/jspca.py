@@ -26,6 +26,7 @@ from handful.solvers.jspca_steps import Factors, count_step, dense_step, leading
 from handful.solvers.scatter import Scatter, Shifted, is_wide, shifted, whitener
 
 _SAMPLE_VALUES, _SAMPLE_LEAST, _SAMPLE_MOST = 1 << 22, 4096, 20_000
+_RETREAT = [*0.75 ** np.arange(8), 0.05, 0.01, 0.001, 0.0]  # the shares of alpha that are tried in turn
 
 Weighing = RowWeighing | ColumnWeighing
 
@@ -106,14 +107,34 @@ def _descend(
         return Descent(start, first, S, support, settings.alpha, 0.0, [0.0], 0.0)
     start = warm if warm is not None and warm.Q.shape[1] == d else start
     alpha = min(settings.alpha, 0.8 * values[-1] / _lam_unit(S, values))  # no pull exceeds the eigenvalue
-    while not (descent := _iterate(copy.copy(first), S, values, start, replace(settings, alpha=alpha))):
-        alpha *= 0.75
-    return descent
+    shares = iter(_RETREAT)
+    while True:
+        weighing, lowered = copy.copy(first), replace(settings, alpha=alpha * next(shares))
+        if lowered.alpha and isinstance(weighing, RowWeighing) and weighing.judged is not None:
+            descent = _iterate_recalibrated(weighing, S, values, start, basis, lowered)
+        else:
+            descent = _iterate(weighing, S, values, start, lowered)
+        if descent:
+            return descent
+
+
+def _iterate_recalibrated(
+    weighing: Weighing, S: Scatter, values: np.ndarray, start: Factors, basis: np.ndarray, settings: Settings
+) -> Descent | None:
+    """Let one step fix the loss, then set the penalty afresh for the weights that the loss gives.
+
+    Shrinking leaves residuals, which lower the weights. A penalty set before that would shrink ever more.
+    """
+    if not (trial := _iterate(weighing, S, values, start, replace(settings, max_iter=1))):
+        return None
+    S = weighing.scatter()
+    return _iterate(weighing, S, leading(S, basis, depth=0)[0][: len(values)], trial.factors, settings)
 
 
 def _lam_unit(S: Scatter, values: np.ndarray) -> float:
-    """The weakest component's pull on a column whose row of P has the typical length, sqrt(d / m)."""
-    return float(values[-1] * np.sqrt(len(values) / np.count_nonzero(S.diagonal)))
+    """Roughly the penalty that wipes out the weakest component. Its pull on a column is about its
+    eigenvalue over sqrt(m), and the d components share the cost of each column."""
+    return float(values[-1] * len(values) / np.sqrt(np.count_nonzero(S.diagonal)))
 
 
 def _ridge(S: Scatter, values: np.ndarray, k: int) -> float:
@@ -139,9 +160,11 @@ def _iterate(
             factors = count_step(S, weighing.t, factors, units, k, lam, tol)
             penalty = np.sum(factors.Q**2) / 2
         elif lam:
-            factors, weakest = penalty_step(S, weighing.t, factors, lam, tol if step else max(tol, 0.01))
+            factors, weakest = penalty_step(
+                S, weighing.t, factors, lam, tol if factors.Q.any() else max(tol, 0.01)
+            )
             penalty = np.sqrt(squared_norms(factors.Q)).sum()
-            if weakest < 1e-3 * values[-1] * min(settings.alpha, 1):
+            if weakest < 1e-3 * values[-1] * min(4 * settings.alpha, 1):
                 return None
         else:
             factors, penalty = dense_step(S, weighing.t, factors), 0.0
@@ -169,7 +192,10 @@ def _components(descent: Descent, d: int, sample: Shifted | None) -> Components:
     with a `sample` it goes to the median score.
     """
     weighing, Q, S = descent.weighing, descent.factors.Q, descent.S
+    Q = Q[:, Q.any(axis=0)]
     SQ = S.times(Q)
+    apart = np.linalg.eigh(Q.T @ SQ)[1]  # or a giant component would drown the others in rounding
+    Q, SQ = Q @ apart, SQ @ apart
     white = whitener(Q.T @ SQ).T  # gives the scores an identity scatter
     turn = white @ np.linalg.eigh(white.T @ (SQ.T @ SQ) @ white)[1]
     Q, P, centre = Q @ turn, SQ @ turn, S.mean

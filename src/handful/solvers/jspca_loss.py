@@ -12,7 +12,7 @@ from handful.solvers.scatter import Scatter, Shifted, scatter_of
 
 _FAR, _VERY_FAR = 4.0, 8.0  # in robust deviations above the median residual
 _TAIL = 0.08  # more far rows than this share are junk; fewer may be the data's own tail
-_LEAST_CAP = 1.5  # times the median residual
+_LEAST_CAP = 1.4  # times the upper quartile of the residuals
 _LAZY_COLUMNS = 400  # from here, a step's few products with held rows cost less than forming S
 
 
@@ -34,7 +34,8 @@ def _block_residuals(matrix: np.ndarray, centre: np.ndarray, block: Rows, start:
     d, xp = matrix.shape[1] // 2, namespace(block)
     products = block @ beside(block, matrix) - beside(block, centre @ matrix)
     rest = xp.sum(products[:, :d] * products[:, d : 2 * d], axis=1)
-    return (to_host(squared_norms(block) + products[:, -1] + rest) - centre @ centre,)
+    squares = squared_norms(block) * (1 - 1e-14)  # so that rounding never passes for a residual
+    return (to_host(squares + products[:, -1] + rest) - centre @ centre,)
 
 
 @dataclass(frozen=True)
@@ -49,11 +50,11 @@ class RowLoss:
 
     @classmethod
     def fitted(cls, residuals: np.ndarray, least: float, least_cap: float = 0.0) -> "RowLoss":
-        median = np.median(residuals)
+        median, upper = np.quantile(residuals, [0.5, 0.75])
         deviation = 1.4826 * np.median(np.abs(residuals - median))
         far = _FAR if np.mean(residuals > median + _FAR * deviation) > _TAIL else _VERY_FAR
-        knee = max(median, least)
-        return cls(knee, max(median + far * deviation, _LEAST_CAP * knee, least_cap))
+        knee = max(median, upper / 2, least)  # a majority that fits exactly must not outlaw all the rest
+        return cls(knee, max(median + far * deviation, _LEAST_CAP * max(knee, upper), least_cap))
 
     def value(self, residuals: np.ndarray) -> float:
         capped = np.minimum(residuals, self.cap)

@@ -87,7 +87,8 @@ def count_step(
 
     K, cross = LazyGram(S.diagonal + ridge, ridged_rows), S.times(t[:, None] * last.P)
     blocks = (lambda own: S.block(own) + ridge * np.eye(len(own)), lambda own: cross[own] @ cross[own].T)
-    search = Search(K, FactoredGram(cross), blocks, units, np.arange(0), np.ones(len(units.variance), bool))
+    allowed = units.distinct(np.ones(len(units.variance), bool), largest=True)  # it needs the least Q
+    search = Search(K, FactoredGram(cross), blocks, units, np.arange(0), allowed)
     start = last.picks if len(last.picks) else search.greedy(k).picks
     picks = search.exchange(k, start, tol, max_rounds=8).picks
     choices = [picks, last.picks] if len(last.picks) and set(picks) != set(last.picks) else [picks]
@@ -113,24 +114,42 @@ def _on_columns(
 
 
 def penalty_step(S: Scatter, t: np.ndarray, last: Factors, lam: float, tol: float) -> tuple[Factors, float]:
-    """The group lasso for Q, then Procrustes for P. Also the least scatter of the scores in any direction."""
-    targets = t[:, None] * last.P
+    """Procrustes for the new weights, the group lasso for Q, and Procrustes again.
+
+    Also the least scatter of the scores in any direction.
+    """
+    P, SQ = last.P, last.Q
+    if last.Q.any():
+        SQ = S.times(last.Q)
+        P = _nearest_orthonormal(t[:, None] * SQ)
+    targets = t[:, None] * P
     cross = S.times(targets)
-    Q, pull = solve_q(S, targets, cross, lam, last.Q, tol)
+    Q, pull = solve_q(S, targets, last.Q, cross, cross - SQ, lam, tol)
     SQ = cross - pull
-    left, _, right = np.linalg.svd(t[:, None] * SQ, full_matrices=False)
-    return Factors(Q, left @ right, _gap(targets, Q, pull, lam)), float(np.linalg.eigvalsh(Q.T @ SQ)[0])
+    factors = Factors(Q, _nearest_orthonormal(t[:, None] * SQ), _gap(targets, Q, pull, lam))
+    return factors, float(np.linalg.eigvalsh(Q.T @ SQ)[0])
+
+
+def _nearest_orthonormal(matrix: np.ndarray) -> np.ndarray:
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    return left @ right
 
 
 def solve_q(
-    S: Scatter, targets: np.ndarray, cross: np.ndarray, lam: float, Q: np.ndarray, tol: float
+    S: Scatter,
+    targets: np.ndarray,
+    Q: np.ndarray,
+    cross: np.ndarray,
+    pull: np.ndarray,
+    lam: float,
+    tol: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Minimise 1/2 |X (targets - Q)|_F^2 + lam |Q|_2,1 from `Q`, to a relative duality gap of `tol`.
 
-    `cross` is S targets. It returns Q and the pull S (targets - Q). The weights engine sees a working set of
-    columns, as the rows of a Cholesky factor of their scatter.
+    `cross` is S targets and `pull` is S (targets - Q); the new Q and pull come back. The weights engine sees
+    a working set of columns, as the rows of a Cholesky factor of their scatter.
     """
-    pull = cross - S.times(Q) if Q.any() else cross
+    working, rough = np.empty(0, np.intp), True
     for _ in range(30):
         if _gap(targets, Q, pull, lam) <= tol:
             break
@@ -138,12 +157,19 @@ def solve_q(
         size = int(np.count_nonzero(norms))
         if size > _NEWTON_MOST:
             return _proximal(S, targets, cross, lam, Q, tol)
+        if not size:  # begin with the strongest column alone
+            best = scores.argmax()
+            norms[best] = (np.sqrt(scores[best]) - lam) / S.diagonal[best]
+        elif not rough and np.isin(np.flatnonzero(scores > lam**2), working).all():
+            break  # the working set was right, so what is left of the gap is rounding
         scores[norms > 0] = np.inf
         near = np.flatnonzero(scores > (0.9 * lam) ** 2)
         working = np.sort(near[np.argsort(-scores[near], kind="stable")[: size + max(200, size)]])
         # While violators wait outside, there is no point in solving the working set well.
-        goal = tol / 4 if np.count_nonzero(scores > lam**2) <= len(working) else max(tol / 4, 0.03)
-        found = _restricted_q(S.block(working), cross[working], lam, norms[working], goal)
+        rough = int(np.count_nonzero(scores > lam**2)) > len(working)
+        found = _restricted_q(
+            S.block(working), cross[working], lam, norms[working], 0.03 if rough else tol / 4
+        )
         Q = np.zeros_like(Q)
         Q[working] = found
         pull = cross - S.times(Q)

@@ -186,8 +186,16 @@ class HeldScatter(Scatter):
         return self._uncentred_to_scatter(dense(chosen @ chosen.T), positions[:, None], positions)
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
-        vectors = vectors * self.scale[:, None]
-        scores = (_multiply(self.F, vectors) - self.mean @ vectors) * self.weights[:, None]
+        used = np.flatnonzero(squared_norms(vectors))
+        if 8 * len(used) < len(vectors):  # a sparse Q reads only its own columns
+            rows, mean, vectors = (
+                self.columns[used].T,
+                self.mean[used],
+                vectors[used] * self.scale[used, None],
+            )
+        else:
+            rows, mean, vectors = self.F, self.mean, vectors * self.scale[:, None]
+        scores = (_multiply(rows, vectors) - mean @ vectors) * self.weights[:, None]
         return _multiply(self.columns, scores) * self.scale[:, None]  # the scores sum to 0: no mean to take
 
     @cached_property
@@ -196,26 +204,28 @@ class HeldScatter(Scatter):
         return float(np.sum(np.diff(self.F.indptr).astype(np.float64) ** 2))
 
     @cached_property
-    def _kernel(self) -> np.ndarray | None:
+    def kernel(self) -> np.ndarray | None:
         """The N x N matrix B with S @ S = F' B F, up to `scale`; None if sparse products are cheaper."""
         n = self.F.shape[0]
         if is_sparse(self.F) and (n > _SPARSE_WIDE or 20 * self._pairs < n * self.F.nnz):
             return None
         scaled = self.F * self.scale
         kernel = dense(scaled @ scaled.T)
-        for _ in range(2):  # centre one side, then the other
-            kernel = (kernel - self.weights @ kernel / self.count).T
-        return kernel * np.outer(self.weights, self.weights)
+        kernel -= self.weights @ kernel / self.count  # centre one side, then the other
+        kernel -= (kernel @ self.weights / self.count)[:, None]
+        kernel *= self.weights
+        kernel *= self.weights[:, None]
+        return kernel
 
     def squared_block(self, positions: np.ndarray) -> np.ndarray:
-        if self._kernel is None:
+        if self.kernel is None:
             rows = self._compute_rows(positions)  # not kept, or all groups together would be m x m
             return rows @ rows.T
         chosen = self.columns[positions] * self.scale[positions, None]
-        return chosen @ self._kernel @ chosen.T
+        return chosen @ self.kernel @ chosen.T
 
     def row_squares(self) -> np.ndarray:
-        kernel, m = self._kernel, len(self.scale)
+        kernel, m = self.kernel, len(self.scale)
         if kernel is None:
             return self._sparse_row_squares()
 
@@ -243,7 +253,7 @@ class HeldScatter(Scatter):
         other = copy.copy(self)
         other.scale, other.diagonal = self.scale * scale, self.diagonal * scale**2
         other._rows = LazyGram(other.diagonal, other._compute_rows)
-        vars(other).pop("_kernel", None)
+        vars(other).pop("kernel", None)
         return other
 
 

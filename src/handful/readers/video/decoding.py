@@ -69,7 +69,7 @@ def open_video(path: Path, threads: int) -> Iterator[Video]:
     """Raises `InputError` with the reason if the file is not a video."""
     try:
         # An absolute path keeps FFmpeg from reading a name such as "12:30.mp4" as a protocol.
-        container = av.open(os.path.abspath(path), metadata_errors="replace")
+        container = av.open(os.path.abspath(path))
     except OSError as error:
         raise InputError(str(error.strerror)) from None
     except av.FFmpegError:

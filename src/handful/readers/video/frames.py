@@ -30,8 +30,7 @@ if TYPE_CHECKING:
     from handful.estimators.selection import Selection
 
 _KEPT, _KEPT_SIDE = 200, 640  # how many exported frames stay in memory for the report, and how large
-_SMALL = 2 * WIDTH  # previews within this size may come from thumbnails
-_CHEAP_PIXELS, _CHEAP_SHARE = 2e8, 0.1  # small previews are decoded if that costs less than either
+_SMALL = 2 * WIDTH  # previews within this size come from thumbnails
 _SAME_FRAME = 0.2  # sketch distance
 _EXPORTED = re.compile(r"\d{3,}_(.+)_(\d{6,})\.\w+")
 _PATH_AND_FRAME = re.compile(r"(.+?)[\s,:;#]+(\d+)")
@@ -97,9 +96,8 @@ class FrameItems(Items):
             i: _within(self._kept[i], size) for i in positions if i in self._kept and size <= _KEPT_SIDE
         }
         rest = [i for i in positions if i not in pictures]
-        runs = self._runs(rest)
-        if size > _SMALL or self._is_cheap(runs):
-            self._decode(runs, lambda i, picture: pictures.update({i: _within(picture, size)}), "previews")
+        if size > _SMALL:
+            self._decode(rest, lambda i, picture: pictures.update({i: _within(picture, size)}), "previews")
         else:
             for i, (video, within) in zip(rest, map(self._place, rest), strict=True):
                 scan = self.scans[video]
@@ -124,7 +122,7 @@ class FrameItems(Items):
             if position in to_keep:
                 self._kept[position] = _within(picture, _KEPT_SIDE)
 
-        self._decode(self._runs(positions), save, "saving frames")
+        self._decode(positions, save, "saving frames")
         return [names[position] for position in positions]
 
     @cached_property
@@ -191,25 +189,18 @@ class FrameItems(Items):
             ]
         return runs
 
-    def _is_cheap(self, runs: list[Run]) -> bool:
-        lengths = [frames[-1] - start + 1 for _, start, frames, _ in runs]
-        pixels = sum(
-            length * scan.size[0] * scan.size[1] for length, (scan, *_) in zip(lengths, runs, strict=True)
-        )
-        return pixels < _CHEAP_PIXELS or sum(lengths) < _CHEAP_SHARE * len(self)
-
-    def _decode(self, runs: list[Run], use: Callable[[int, Image.Image], None], stage: str) -> None:
+    def _decode(self, positions: Sequence[int], use: Callable[[int, Image.Image], None], stage: str) -> None:
         """Hand each frame's picture to `use`, with the runs spread over the cores, longest first."""
+        runs = sorted(self._runs(positions), key=lambda run: run[1] - run[2][-1])
         threads = 1 if len(runs) > media.CORES else media.CORES + 1
 
         def decode(run: Run) -> None:
-            scan, start, frames, positions = run
+            scan, start, frames, items = run
             for (video, frame), position in zip(
-                scan.index.decode(start, frames, threads), positions, strict=True
+                scan.index.decode(start, frames, threads), items, strict=True
             ):
                 use(position, View.of(video, frame, self.crop).picture(frame))
 
-        runs = sorted(runs, key=lambda run: run[1] - run[2][-1])
         for _ in track(media.in_threads(decode, runs), stage, len(runs), "seek"):
             pass
 

@@ -26,6 +26,7 @@ MAX_FRAMES = 1_000_000
 
 _ROUGH_PIXELS = 500_000  # frames this large are scanned without deblocking, which a thumbnail averages away
 _THINNED_FRAMES, _THINNED_PIXELS = 600, 1e9  # past both, only some frames are looked at
+_LEAST_PIXELS = 50_000  # a smaller frame costs as much as one this size
 _THINNED_STEP = 0.045  # the fewest seconds between those
 
 
@@ -105,7 +106,8 @@ def _scan_file(path: Path, options: ReadOptions, room: int) -> dict[str, Any]:
         seconds = min((video.container.duration or 0) / av.time_base, stop) - start
         expected = max(0, round(seconds * (video.stream.average_rate or video.rate)))
         pixels = video.codec.width * video.codec.height
-        thin = expected > _THINNED_FRAMES and expected * pixels > _THINNED_PIXELS and not options.embeddings
+        large = expected > _THINNED_FRAMES and expected * max(pixels, _LEAST_PIXELS) > _THINNED_PIXELS
+        thin = large and not options.embeddings
         if start or (thin and video.codec.has_b_frames):
             with suppress(Unlisted):
                 listed = Listed(video, start, stop, references_only=thin)

@@ -103,7 +103,7 @@ def suggest_count(sketch: np.ndarray, scenes: Sequence[Scene]) -> int:
 def cover_scenes(selection: Selection, fixed: np.ndarray, scenes: Sequence[Scene]) -> np.ndarray:
     """The picks, after each scene without one has taken the least important pick of a scene with several.
 
-    The picks in `fixed` stay. With too few picks to go round, all stay.
+    The picks in `fixed` stay. With too few picks to go round, only scenes unlike every pick take one.
     """
     picks = selection.indices
     scene_of = np.full(len(selection.labels), -1)
@@ -114,7 +114,9 @@ def cover_scenes(selection: Selection, fixed: np.ndarray, scenes: Sequence[Scene
     spare = ~np.isin(picks, fixed)
     spare[np.unique(scene_of[picks], return_index=True)[1]] = False
     slots = np.flatnonzero(spare)
+    if len(keys) > len(slots):
+        keys.sort(key=lambda key: -selection.distances[key])
+        keys = [key for key in keys[: len(slots)] if selection.distances[key] > _SAME_VIEW]
     covered = picks.copy()
-    if 0 < len(keys) <= len(slots):
-        covered[slots[-len(keys) :]] = keys
+    covered[slots[len(slots) - len(keys) :]] = keys
     return covered

@@ -9,6 +9,7 @@ from handful.readers.video.scan import Scan
 _FADED = 0.3  # of the contrast that a fade starts from
 _LONGEST_FADE = 5.0  # seconds
 _LONGEST_MOVING = 2.0  # seconds of a dissolve between moving pictures
+_CUT = 0.8  # sketch distance between neighbouring frames
 _SOME_DETAIL = 100  # with less, the measure depends on where a few edges happen to fall
 
 
@@ -61,8 +62,8 @@ def dissolved(scan: Scan, sketch: np.ndarray, contrast: np.ndarray, frames: np.n
             along, off = _place(pictures[window] - pictures[starts[i]], lines[i])
             if still[i]:
                 found[frames[window]] |= _under_way(along, off)
-            else:
-                found[frames[window]] |= _thinned(along, energy[window])
+            elif distances(sketch, frames[window][:-1], frames[window][1:]).max() < _CUT:
+                found[frames[window]] |= _washed_out(along, energy[window])
     return found
 
 
@@ -81,9 +82,9 @@ def _under_way(share: np.ndarray, off_line: np.ndarray) -> np.ndarray:
     return steady & (pace > usual / 3) & (share > 0.01) & (share < 0.99) & (off_line < 0.35)
 
 
-def _thinned(share: np.ndarray, energy: np.ndarray) -> np.ndarray:
-    """The frames with less detail than the ends predict, unless a cut leads to them."""
+def _washed_out(share: np.ndarray, energy: np.ndarray) -> np.ndarray:
+    """The frames with less detail than the ends predict, if they lose it gradually."""
     share = np.clip(share, 0, 1)
     kept = energy / ((1 - share) * energy[0] + share * energy[-1] + 1e-9)
-    smooth = np.abs(np.diff(kept)).max() < 0.6 * (1 - kept.min()) and np.abs(np.diff(share)).max() < 0.3
+    smooth = np.abs(np.diff(kept)).max() < 0.6 * (1 - kept.min())
     return smooth & (kept < 0.87)
