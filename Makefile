@@ -26,8 +26,8 @@ test-oldest: .venv-oldest/ready
 	.venv-oldest/bin/python $(PYTEST)
 
 # make bench DATA=folder [ONLY="select smrs"]
-bench: .venv/test .venv/full .venv/bench
-	$(BIN)/python -m benchmarks "$(DATA)" $(ONLY)
+bench: .venv-bench/ready
+	.venv-bench/bin/python -m benchmarks "$(DATA)" $(ONLY)
 
 .venv/plain: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -35,12 +35,13 @@ bench: .venv/test .venv/full .venv/bench
 	$(PIP) --editable .
 	touch $@
 
-.venv/test .venv/lint .venv/full .venv/bench: .venv/plain
+.venv/test .venv/lint .venv/full: .venv/plain
 	$(PIP) --group $(@F)
 	touch $@
 
-.venv-oldest/ready: pyproject.toml
-	$(PYTHON) -m venv .venv-oldest
-	.venv-oldest/bin/python -m pip install --quiet "pip>=25.1"
-	.venv-oldest/bin/python -m pip install --quiet --editable . --group test --group oldest
+# The oldest libraries and the benchmarks' peers pin versions, so each gets its own environment.
+.venv-%/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet "pip>=25.1"
+	$(@D)/bin/python -m pip install --quiet --editable . --group test --group $*
 	touch $@

@@ -29,7 +29,7 @@ HANDFUL = "import sys; from handful.cli.main import main; sys.exit(main())"
 BARE_DECODE = """
 import av, sys
 with av.open(sys.argv[1]) as container:
-    container.streams.video[0].thread_type = "AUTO"
+    container.streams.video[0].codec_context.thread_type = "AUTO"
     for frame in container.decode(video=0):
         pass
 """
@@ -85,7 +85,7 @@ def write_film(path: Path, photos: Path, seconds: int) -> list[int]:
     starts, n_frames = [], 0
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", rate=RATE, options={"preset": "veryfast", "crf": "21"})
-        stream.width, stream.height = FRAME
+        stream.codec_context.width, stream.codec_context.height = FRAME
         for file in files:
             length = min(int(rng.choice([12, 30, 90, 180, 450])), seconds * RATE - n_frames)
             if length <= 0:
@@ -108,7 +108,7 @@ def thumbnail_filter(path: Path, every: int) -> list[int]:
     """The frames that FFmpeg's thumbnail filter picks, one from each run of `every` frames."""
     with av.open(str(path)) as container:
         stream = container.streams.video[0]
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         graph = av.filter.Graph()
         nodes = [
             graph.add_buffer(template=stream),

@@ -64,8 +64,8 @@ def write_video(path, frames, *, rate=25, ticks=None, codec="libx264", options=N
     with av.open(str(path), "w") as container:
         defaults = {"preset": "veryfast", "crf": "21"} if codec == "libx264" else {}
         stream = container.add_stream(codec, rate=rate, options=defaults | (options or {}))
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = {"mjpeg": "yuvj420p", "png": "rgb24"}.get(codec, "yuv420p")
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
+        stream.codec_context.pix_fmt = {"mjpeg": "yuvj420p", "png": "rgb24"}.get(codec, "yuv420p")
         stream.codec_context.thread_count = 1
         if ticks is not None:
             stream.codec_context.time_base = Fraction(1, 1000)

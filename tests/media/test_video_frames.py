@@ -61,7 +61,7 @@ def test_every_frame_is_found_again_in_other_formats(tmp_path, name, codec, opti
 
 def test_ten_bit_video_is_described_like_eight_bit(tmp_path):
     def deepen(stream):
-        stream.pix_fmt = "yuv420p10le"
+        stream.codec_context.pix_fmt = "yuv420p10le"
 
     plain = read(write_video(tmp_path / "a.mp4", pan(1, 10)))
     deep = read(write_video(tmp_path / "b.mp4", pan(1, 10), prepare=deepen))

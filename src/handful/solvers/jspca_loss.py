@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from handful.blocks.ops import Rows, beside, is_sparse, namespace, squared_norms, to_host
+from handful.blocks.ops import Rows, beside, dense, namespace, squared_norms, to_host
 from handful.blocks.source import ArraySource
 from handful.solvers.jspca_steps import Factors, leading, random_start
 from handful.solvers.scatter import Scatter, Shifted, scatter_of
@@ -93,7 +93,9 @@ def first_weighing(data: Shifted, d: int, rng: np.random.Generator) -> RowWeighi
     """
     rows: Rows = data.rows
     n, m = rows.shape
-    centre = np.zeros(m) if is_sparse(rows) else np.median(rows[:: n // 256 + 1], axis=0)
+    some, centre = rows[:: n // 256 + 1], np.zeros(m)
+    filled = np.flatnonzero(2 * (some != 0).sum(axis=0) >= some.shape[0])  # the other medians are 0
+    centre[filled] = np.median(dense(some[:, filled]), axis=0)
     distances = row_residuals(data, np.empty((m, 0)), np.empty((m, 0)), centre)
     judged = distances > 1e-7 * np.linalg.norm(centre)  # a pile of equal rows says nothing about spread
     if judged.sum() < 8:

@@ -125,7 +125,7 @@ class WeightsSolver:
         """The gap over all rows. The pass also refills the pool."""
         theta = point.theta()
         while True:
-            count = max(POOL, 2 * np.count_nonzero(point.weights))
+            count = max(POOL, 2 * int(np.count_nonzero(point.weights)))
             positions, ceiling = self.space.scan(theta, count, self.precision, self.gains)
             self._refill(positions)
             scores = squared_norms(product(self.atoms, theta.T))

@@ -125,9 +125,9 @@ def descend(problem: Problem, weights: np.ndarray, tol: float, max_iter: int) ->
         weights, gap = found.weights, found.gap
         if gap <= tol or n_iter >= max_iter or (scan and n_iter == before):
             break
-        size = np.count_nonzero(weights)
+        size = int(np.count_nonzero(weights))
         room = size + max(32, size // 2)
-        violators = np.count_nonzero((scores > 1) & (weights == 0))
+        violators = int(np.count_nonzero((scores > 1) & (weights == 0)))
         ranked = np.argsort(np.where(weights > 0, -np.inf, -scores), kind="stable")
         working = np.sort(ranked[: min(room, size + violators + max(32, size // 5))])
         # While violators wait outside, there is no point in solving the working set well.

@@ -5,6 +5,7 @@ from itertools import chain, islice
 
 import av
 import numpy as np
+from av.filter import Graph
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
@@ -70,10 +71,10 @@ def _shrinker(first: av.VideoFrame, view: View) -> Callable[[av.VideoFrame], tup
     return shrink
 
 
-def _crop_graph(width: int, height: int, layout: str, view: View) -> av.filter.Graph:
+def _crop_graph(width: int, height: int, layout: str, view: View) -> Graph:
     left, top, right, bottom = view.box
     left, right = (edge * width // view.size[0] for edge in (left, right))
-    graph = av.filter.Graph()
+    graph = Graph()
     source = graph.add("buffer", f"video_size={width}x{height}:pix_fmt={layout}:time_base=1/1")
     crop = graph.add("crop", f"{max(2, right - left)}:{bottom - top}:{left}:{top}")
     graph.link_nodes(source, crop, graph.add("buffersink")).configure()
