@@ -21,8 +21,8 @@ from threadpoolctl import threadpool_limits
 from handful import ColumnSelector, InputError, JointSparsePCA
 from handful.blocks.inputs import as_source
 from handful.blocks.ops import dense, to_host
-from handful.solvers import jspca
-from handful.solvers.scatter import scatter_of, shifted
+from handful.solvers.columns import jspca
+from handful.solvers.columns.scatter import scatter_of, shifted
 
 ESTIMATORS = [
     ColumnSelector(5),

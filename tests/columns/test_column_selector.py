@@ -10,9 +10,9 @@ from scipy import sparse
 
 from handful import ColumnSelector, HandfulWarning, InputError
 from handful.blocks.inputs import as_source
+from handful.solvers.columns.scatter import scatter_of, shifted
+from handful.solvers.columns.shortlist import shortlist
 from handful.solvers.exchange import greedy
-from handful.solvers.scatter import scatter_of, shifted
-from handful.solvers.shortlist import shortlist
 
 
 def mixed(seed, n=80, m=9, rank=5):

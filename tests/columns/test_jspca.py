@@ -10,8 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from handful import HandfulWarning, InputError, JointSparsePCA
 from handful.blocks.inputs import as_source
-from handful.solvers import jspca, jspca_steps
-from handful.solvers.scatter import scatter_of, shifted
+from handful.solvers.columns import jspca, jspca_steps
+from handful.solvers.columns.scatter import scatter_of, shifted
 
 
 def low_rank(seed, n=200, m=30, rank=4, noise=0.3):

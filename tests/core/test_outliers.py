@@ -5,7 +5,7 @@ from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wi
 from sklearn.metrics import roc_auc_score
 
 from handful import select
-from handful.solvers.far_rows import gap_cut
+from handful.solvers.picks.far_rows import gap_cut
 
 pytestmark = pytest.mark.filterwarnings("ignore::handful.HandfulWarning")
 MODES = ["typical", "spanning", "extreme"]

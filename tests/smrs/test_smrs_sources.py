@@ -7,13 +7,13 @@ from smrs.oracle import attained, blobs
 
 from handful import SMRS
 from handful.blocks.source import ArraySource
-from handful.solvers import smrs_weights
-from handful.solvers.smrs_data import tall_data
+from handful.solvers.smrs import pool
+from handful.solvers.smrs.data import tall_data
 
 
 @pytest.fixture(autouse=True)
 def small_pool(monkeypatch):
-    monkeypatch.setattr(smrs_weights, "POOL", 64)
+    monkeypatch.setattr(pool, "POOL", 64)
 
 
 def true_gap(X, model):

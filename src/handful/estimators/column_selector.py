@@ -17,8 +17,8 @@ from handful.blocks.threads import own_threads
 from handful.errors import HandfulWarning, InputError
 from handful.estimators.column_options import Labels, is_count, take_columns
 from handful.estimators.validation import validated_source
-from handful.solvers.columns import AUTO_SHARE, ColumnChoice, auto_limit, choose_columns
-from handful.solvers.scatter import scatter_of, shifted
+from handful.solvers.columns.choose import AUTO_SHARE, ColumnChoice, auto_limit, choose_columns
+from handful.solvers.columns.scatter import scatter_of, shifted
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from handful.blocks.sums import multiply
 from handful.errors import HandfulWarning, InputError
 from handful.estimators.column_options import Labels, is_count, take_columns
 from handful.estimators.validation import validated_source
-from handful.solvers.jspca import Settings, joint_sparse_pca
+from handful.solvers.columns.jspca import Settings, joint_sparse_pca
 
 
 class JointSparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):

@@ -13,9 +13,9 @@ from handful.blocks.threads import own_threads
 from handful.errors import HandfulWarning, InputError
 from handful.estimators import options
 from handful.estimators.selection import Selection
-from handful.solvers.by_group import choose_by_group
-from handful.solvers.choose import Choice, Request, choose, label, settle
-from handful.solvers.outliers import Survey
+from handful.solvers.picks.by_group import choose_by_group
+from handful.solvers.picks.choose import Choice, Request, choose, label, settle
+from handful.solvers.picks.outliers import Survey
 
 MIN_GROUP_SIZE = 5
 _NOTHING = "no row can be picked: all are excluded, outliers or of weight 0"

@@ -14,7 +14,7 @@ from handful.estimators.select import MIN_GROUP_SIZE, select, source_for
 from handful.estimators.selection import Selection
 from handful.estimators.stream import FAVOR_OLD, Change, Stream
 from handful.estimators.validation import validated_source
-from handful.solvers.choose import nearest_of
+from handful.solvers.picks.choose import nearest_of
 
 
 class RepresentativeSelector(BaseEstimator):

@@ -19,9 +19,9 @@ from handful.errors import HandfulWarning, InputError
 from handful.estimators.smrs_settings import DEFAULT_ALPHA, Settings
 from handful.estimators.smrs_stream import Held, join
 from handful.estimators.validation import validated_source
-from handful.solvers.smrs_data import FAR, LOST, Data
-from handful.solvers.smrs_ranking import leading_rows, row_sparsity
-from handful.solvers.smrs_weights import Solution
+from handful.solvers.smrs.data import FAR, LOST, Data
+from handful.solvers.smrs.pool import Solution
+from handful.solvers.smrs.ranking import leading_rows, row_sparsity
 
 _EXACT_RSI_ROWS = 20_000
 

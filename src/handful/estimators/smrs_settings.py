@@ -13,11 +13,11 @@ from handful.blocks.ops import dense
 from handful.blocks.source import RowSource
 from handful.blocks.sums import moments
 from handful.errors import InputError
-from handful.solvers.proximal import MAX_ROWS
-from handful.solvers.row_penalty import Penalty
-from handful.solvers.smrs import Programs
-from handful.solvers.smrs_data import MAX_SIDE, Data, Past, gram_data, linear_gram, tall_data
-from handful.solvers.smrs_weights import Solution
+from handful.solvers.smrs.data import MAX_SIDE, Data, Past, gram_data, linear_gram, tall_data
+from handful.solvers.smrs.pool import Solution
+from handful.solvers.smrs.programs import Programs
+from handful.solvers.smrs.proximal import MAX_ROWS
+from handful.solvers.smrs.row_penalty import Penalty
 
 KERNELS = ("linear", "rbf", "laplacian", "poly", "cosine", "precomputed")
 DEFAULT_ALPHA = 5.0

@@ -14,8 +14,8 @@ import numpy as np
 from handful.blocks.ops import Rows, dense, is_sparse
 from handful.blocks.source import ArraySource, RowSource, StackedSource
 from handful.estimators.smrs_settings import Settings
-from handful.solvers.smrs_data import MAX_SIDE, Data, Past, only_targets, tall_data
-from handful.solvers.smrs_space import Sums
+from handful.solvers.smrs.data import MAX_SIDE, Data, Past, only_targets, tall_data
+from handful.solvers.smrs.space import Sums
 
 SAMPLE = 2000
 SAMPLE_BESIDE_SUMS = 256  # only the row-sparsity index needs it then

@@ -28,7 +28,7 @@ from handful.estimators.select import (
     to_selection,
 )
 from handful.estimators.selection import Selection
-from handful.solvers.choose import Choice, Request
+from handful.solvers.picks.choose import Choice, Request
 
 FAVOR_OLD = 0.03
 _KEPT_ROWS = 8192

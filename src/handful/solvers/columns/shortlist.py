@@ -7,7 +7,7 @@ precision, and keeps the columns that came closest to being chosen. The engine t
 import numpy as np
 
 from handful.blocks.ops import is_sparse, product
-from handful.solvers.scatter import HeldScatter, Scatter
+from handful.solvers.columns.scatter import HeldScatter, Scatter
 
 _PER_PICK, _LEAST = 4, 200
 

@@ -12,7 +12,7 @@ import numpy as np
 from handful.blocks.ops import product, squared_norms
 from handful.errors import InputError
 from handful.progress import track
-from handful.solvers.smrs_space import PRECISIONS, Space, distinct
+from handful.solvers.smrs.space import PRECISIONS, Space, distinct
 from handful.solvers.weight_form import Point, Problem
 from handful.solvers.weights import descend, rough_weights
 

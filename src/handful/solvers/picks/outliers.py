@@ -14,7 +14,7 @@ from handful.blocks.nearest import oddness
 from handful.blocks.ops import Rows, product, squared_distances, squared_norms
 from handful.blocks.source import RowSource
 from handful.blocks.threads import spans
-from handful.solvers.far_rows import gap_cut, real_groups
+from handful.solvers.picks.far_rows import gap_cut, real_groups
 from handful.solvers.sampling import draw
 
 _WHOLE = 1536  # up to this many rows, all are the reference

@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from handful.errors import InputError
-from handful.solvers.proximal import ProximalSolver
-from handful.solvers.row_penalty import Penalty
-from handful.solvers.smrs_hull import solve_hull
-from handful.solvers.smrs_space import Space
-from handful.solvers.smrs_weights import Solution, WeightsSolver, heaviest_rows, vanishing_lam
+from handful.solvers.smrs.hull import solve_hull
+from handful.solvers.smrs.pool import Solution, WeightsSolver, heaviest_rows, vanishing_lam
+from handful.solvers.smrs.proximal import ProximalSolver
+from handful.solvers.smrs.row_penalty import Penalty
+from handful.solvers.smrs.space import Space
 
 
 class Programs:

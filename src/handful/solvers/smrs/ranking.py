@@ -6,8 +6,8 @@ import numpy as np
 
 from handful.blocks.ops import squared_distances
 from handful.blocks.threads import spans
-from handful.solvers.smrs_space import Space
-from handful.solvers.smrs_weights import Solution
+from handful.solvers.smrs.pool import Solution
+from handful.solvers.smrs.space import Space
 
 _SHARE = 0.99  # of the summed norms
 _GROUP = 5  # rows that make a real group

@@ -8,14 +8,14 @@ from handful.blocks.nearest import Assignment, assign
 from handful.blocks.ops import is_sparse, squared_distances, squared_norms
 from handful.blocks.source import RowSource
 from handful.blocks.threads import own_threads
-from handful.solvers import auto_k
-from handful.solvers.extreme import extreme, hull_errors
-from handful.solvers.far_rows import gap_cut, real_groups
-from handful.solvers.outliers import Overflow, Survey, survey
-from handful.solvers.sample import Sample, sample_rows
+from handful.solvers.picks import auto_k
+from handful.solvers.picks.extreme import extreme, hull_errors
+from handful.solvers.picks.far_rows import gap_cut, real_groups
+from handful.solvers.picks.outliers import Overflow, Survey, survey
+from handful.solvers.picks.sample import Sample, sample_rows
+from handful.solvers.picks.spanning import affine_hull, spanning, spanning_curve
+from handful.solvers.picks.typical import typical, typical_curve
 from handful.solvers.sampling import draw
-from handful.solvers.spanning import affine_hull, spanning, spanning_curve
-from handful.solvers.typical import typical, typical_curve
 
 SAMPLE_ROWS = 12288
 _SAMPLE_VALUES = 1 << 27

@@ -13,7 +13,7 @@ import numpy as np
 from handful.blocks.ops import Rows, product, squared_distances, squared_norms
 from handful.blocks.threads import parallel_map, spans
 from handful.solvers.exchange import Gram, Swaps, climb, explained, swap_gains
-from handful.solvers.sample import Sample, affine_grams, candidates, shortlist
+from handful.solvers.picks.sample import Sample, affine_grams, candidates, shortlist
 from handful.solvers.sampling import draw, ranks_within, rough_cells, sketch, spread
 
 _VARIETY = 1.3  # the weight of the variance left, when each term is measured against the nearest-pick error

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from handful.solvers.columns.scatter import inverse_lengths, whitener
 from handful.solvers.exchange import Exchange, Gram
-from handful.solvers.scatter import inverse_lengths, whitener
 
 _INDEPENDENT = 1e-9
 

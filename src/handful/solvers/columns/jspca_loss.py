@@ -7,8 +7,8 @@ import numpy as np
 
 from handful.blocks.ops import Rows, beside, dense, namespace, squared_norms, to_host
 from handful.blocks.source import ArraySource
-from handful.solvers.jspca_steps import Factors, leading, random_start
-from handful.solvers.scatter import Scatter, Shifted, scatter_of
+from handful.solvers.columns.jspca_steps import Factors, leading, random_start
+from handful.solvers.columns.scatter import Scatter, Shifted, scatter_of
 
 _FAR, _VERY_FAR = 4.0, 8.0  # in robust deviations above the median residual
 _TAIL = 0.08  # more far rows than this share are junk; fewer may be the data's own tail

@@ -13,10 +13,10 @@ from scipy.optimize import nnls
 from handful.blocks.ops import squared_norms
 from handful.blocks.threads import spans
 from handful.progress import track
-from handful.solvers.proximal import check_size, stored_columns
-from handful.solvers.row_penalty import Penalty
-from handful.solvers.smrs_space import Space, distinct
-from handful.solvers.smrs_weights import Solution
+from handful.solvers.smrs.pool import Solution
+from handful.solvers.smrs.proximal import check_size, stored_columns
+from handful.solvers.smrs.row_penalty import Penalty
+from handful.solvers.smrs.space import Space, distinct
 
 _FLAT = 1e-9  # the distance from a hull, in standard deviations, within which a row lies on it
 _STIFF = 1e5  # the weight of the equalities in a least-squares problem

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from handful.solvers.columns.groups import Block, GroupExchange, atoms_of, members_of
+from handful.solvers.columns.scatter import Scatter, inverse_lengths, whitener
+from handful.solvers.columns.shortlist import shortlist
 from handful.solvers.exchange import Exchange, Gram, StoredGram, exchange, greedy
-from handful.solvers.groups import Block, GroupExchange, atoms_of, members_of
-from handful.solvers.scatter import Scatter, inverse_lengths, whitener
-from handful.solvers.shortlist import shortlist
 
 AUTO_SHARE = 0.95
 _AUTO_MOST, _AUTO_VALUES = 1000, 1 << 23  # bounds on an automatic k, and on k times m

@@ -11,7 +11,7 @@ import numpy as np
 
 from handful.blocks.ops import Rows, beside, inner, namespace, product, squared_norms, stack, to_host
 from handful.blocks.source import RowSource
-from handful.solvers.sample import Sample, candidates
+from handful.solvers.picks.sample import Sample, candidates
 
 _TARGETS = 2048
 _POOL = 512

@@ -8,7 +8,7 @@ import numpy as np
 
 from handful.blocks.ops import product
 from handful.blocks.threads import parallel_map, spans
-from handful.solvers.row_penalty import Penalty
+from handful.solvers.smrs.row_penalty import Penalty
 from handful.solvers.weight_form import Problem, inverse_factor
 
 _MEMORY = 6

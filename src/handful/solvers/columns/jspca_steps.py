@@ -12,9 +12,9 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from handful.blocks.ops import squared_norms
-from handful.solvers.columns import Search, Units
+from handful.solvers.columns.choose import Search, Units
+from handful.solvers.columns.scatter import LazyGram, Scatter, inverse_lengths, whitener
 from handful.solvers.exchange import FactoredGram
-from handful.solvers.scatter import LazyGram, Scatter, inverse_lengths, whitener
 from handful.solvers.weights import group_lasso
 
 _NEWTON_MOST = 1200  # columns in a working set; past this, products with S are cheaper than factoring it

@@ -12,7 +12,7 @@ from handful.blocks.ops import product, squared_norms
 from handful.blocks.screen import sum_short_rows
 from handful.blocks.source import RowSource
 from handful.blocks.threads import spans
-from handful.solvers.smrs_space import Space, Sums, gram_space, linear_space, with_targets
+from handful.solvers.smrs.space import Space, Sums, gram_space, linear_space, with_targets
 
 FAR, LOST = 5, 1000  # times the distance from the centre that nine rows in ten keep within
 MAX_SIDE = 10_000  # of the one square matrix that is decomposed

@@ -5,7 +5,7 @@ import numpy as np
 from handful.blocks.nearest import Hull
 from handful.blocks.ops import Rows, is_sparse, product, squared_norms
 from handful.solvers.exchange import FactoredGram, Gram, StoredGram, exchange, greedy
-from handful.solvers.sample import Sample, affine_grams, candidates
+from handful.solvers.picks.sample import Sample, affine_grams, candidates
 
 _POOL = 2048
 

@@ -14,16 +14,23 @@ from handful.blocks.source import ArraySource, RowSource
 from handful.blocks.sums import multiply
 from handful.blocks.threads import own_threads
 from handful.progress import track
-from handful.solvers.columns import Units
-from handful.solvers.jspca_loss import (
+from handful.solvers.columns.choose import Units
+from handful.solvers.columns.jspca_loss import (
     ColumnWeighing,
     RowWeighing,
     first_weighing,
     row_residuals,
     weighted_scatter,
 )
-from handful.solvers.jspca_steps import Factors, count_step, dense_step, leading, penalty_step, random_start
-from handful.solvers.scatter import Scatter, Shifted, is_wide, shifted, whitener
+from handful.solvers.columns.jspca_steps import (
+    Factors,
+    count_step,
+    dense_step,
+    leading,
+    penalty_step,
+    random_start,
+)
+from handful.solvers.columns.scatter import Scatter, Shifted, is_wide, shifted, whitener
 
 _SAMPLE_VALUES, _SAMPLE_LEAST, _SAMPLE_MOST = 1 << 22, 4096, 20_000
 _RETREAT = [*0.75 ** np.arange(8), 0.05, 0.01, 0.001, 0.0]  # the shares of alpha that are tried in turn

@@ -9,8 +9,8 @@ from handful.blocks.source import RowSource
 from handful.blocks.sums import moments
 from handful.blocks.threads import parallel_map
 from handful.progress import track
-from handful.solvers.choose import Choice, Request, choose
-from handful.solvers.outliers import Survey
+from handful.solvers.picks.choose import Choice, Request, choose
+from handful.solvers.picks.outliers import Survey
 
 
 def choose_by_group(

@@ -11,10 +11,10 @@ import numpy as np
 from handful.blocks.ops import product, squared_norms
 from handful.errors import InputError
 from handful.progress import track
-from handful.solvers.row_penalty import Penalty
-from handful.solvers.smrs_space import Space, distinct
-from handful.solvers.smrs_weights import Solution, vanishing_lam
-from handful.solvers.splitting import Splitting
+from handful.solvers.smrs.pool import Solution, vanishing_lam
+from handful.solvers.smrs.row_penalty import Penalty
+from handful.solvers.smrs.space import Space, distinct
+from handful.solvers.smrs.splitting import Splitting
 from handful.solvers.weight_form import Problem
 
 MAX_ROWS = 20_000

@@ -1,0 +1,1 @@
+"""The convex programs of the SMRS paper."""
