@@ -121,3 +121,18 @@ def test_gap_cut_has_few_false_alarms_and_finds_a_planted_gap():
     rng = np.random.default_rng(0)
     assert np.mean([np.isfinite(gap_cut(rng.pareto(2, 500) + 1)) for _ in range(300)]) < 0.03
     assert 1.5 < gap_cut(np.concatenate([rng.normal(1, 0.1, 100_000), rng.normal(2.5, 0.1, 20_000)])) < 2.3
+
+
+@pytest.mark.parametrize("groups", [150, 300])
+def test_many_clusters_are_not_junk_but_junk_among_them_is(groups):
+    X, _ = blobs(60_000, 48, groups, apart=25)
+    junk = np.arange(0, len(X), 3001)
+    X[junk] = np.random.default_rng(1).normal(0, 3 * X.std(), (len(junk), 48))
+    assert sorted(select(X, 20).outliers) == junk.tolist()
+
+
+def test_small_clusters_in_a_long_tail_of_sizes_are_real():
+    rng = np.random.default_rng(0)
+    y = np.repeat(np.arange(400), 8 + (40_000 / np.arange(1, 401) ** 1.5).astype(int))
+    X = rng.normal(0, 4, (400, 40))[y] + rng.normal(size=(len(y), 40))
+    assert len(select(X, 20).outliers) <= 8

@@ -93,7 +93,8 @@ def running_minimum(scores: Any) -> Any:
 def oddness(source: RowSource, anchors: Rows, whitener: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """Per row, the squared distance to the nearest anchor, and what the anchors' span leaves of it.
 
-    The second is `|row|^2 - |whitener @ anchors @ row|^2`; with no `whitener` it is empty.
+    The second is `|row|^2 - |whitener @ anchors @ row|^2`, over the leading anchors if `whitener` is
+    smaller. With no `whitener` it is empty.
     """
     function = partial(_oddness_block, -2 * anchors, squared_norms(anchors)[:, None], whitener)
     near, left = source.reduce(function, [np.concatenate] * 2, stage="surveying", width=anchors.shape[0])
@@ -108,6 +109,28 @@ def _oddness_block(
     scores = inner(beside(block, doubled), block)
     left = norms[:0]
     if whitener is not None:
-        left = norms - squared_norms((beside(block, whitener / 2) @ scores).T)
+        left = norms - squared_norms((beside(block, whitener / 2) @ scores[: len(whitener), :]).T)
     scores += beside(block, lengths)
     return np.maximum(to_host(xp.min(scores, axis=0) + norms), 0), np.maximum(to_host(left), 0)
+
+
+def surround(
+    source: RowSource, anchors: Rows, radii: np.ndarray, weights: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The weight within each anchor's radius; and per row, the first anchor whose radius holds it, or -1."""
+    function = partial(_surround_block, -2 * anchors, radii**2 - squared_norms(anchors))
+    held, labels = source.reduce(
+        function, [add, np.concatenate], weights, stage="finding groups", width=anchors.shape[0]
+    )
+    return held, labels
+
+
+def _surround_block(
+    doubled: Rows, limits: np.ndarray, block: Rows, start: int, weights: np.ndarray | None
+) -> tuple:
+    scores = inner(block, beside(block, doubled))
+    scores += squared_norms(block)[:, None]
+    rows, anchors = np.divmod(np.flatnonzero(to_host(scores <= beside(block, limits))), len(limits))
+    labels = np.full(block.shape[0], -1, np.int32)
+    labels[rows[::-1]] = anchors[::-1]
+    return np.bincount(anchors, None if weights is None else weights[rows], len(limits)), labels

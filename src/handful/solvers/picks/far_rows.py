@@ -73,6 +73,15 @@ def _components(linked: np.ndarray) -> np.ndarray:
     return labels
 
 
+def _width(rows: Rows) -> float:
+    return rows.nnz / rows.shape[0] if is_sparse(rows) else rows.shape[1]
+
+
+def nearer_share(rows: Rows) -> float:
+    """The share of their distance from the rest within which such rows are clearly nearer to each other."""
+    return 0.65 if _width(rows) >= 32 else 0.5  # in few dimensions, scattered rows come close by chance
+
+
 def real_groups(
     rows: Rows, away: np.ndarray, counts: np.ndarray, spacing: float, min_size: int
 ) -> list[np.ndarray]:
@@ -88,8 +97,7 @@ def real_groups(
         rows = rows - np.median(rows[:64], axis=0)
     distances = np.sqrt(squared_distances(rows, rows))
     reach = np.minimum.outer(away, away)
-    width = rows.nnz / rows.shape[0] if is_sparse(rows) else rows.shape[1]
-    nearer = 0.65 if width >= 32 else 0.5  # in few dimensions, scattered rows come close by chance
+    width, nearer = _width(rows), nearer_share(rows)
 
     def compact(pairs: np.ndarray, members: np.ndarray) -> bool:
         return bool(np.median(pairs) < nearer * np.median(away[members]))

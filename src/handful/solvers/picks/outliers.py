@@ -5,7 +5,7 @@ neighbours or what a span of ordinary rows leaves of it, and belongs to no real 
 own reference. Large data gets a rough score for every row, and only the worst are examined.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from handful.blocks.nearest import oddness
 from handful.blocks.ops import Rows, product, squared_distances, squared_norms
 from handful.blocks.source import RowSource
 from handful.blocks.threads import spans
-from handful.solvers.picks.far_rows import gap_cut, real_groups
+from handful.solvers.picks.company import TOGETHER, Company
+from handful.solvers.picks.far_rows import gap_cut
 from handful.solvers.sampling import draw
 
 _WHOLE = 1536  # up to this many rows, all are the reference
@@ -23,7 +24,6 @@ _SUSPECTS = 128  # in the first batch; each further batch is four times the size
 _BASIS = 256
 _WIDE = 32  # with fewer columns, distance tells all
 _NEIGHBOURS = 8
-_TOGETHER = 2048  # far rows that are searched for groups at once
 _ISOLATED = 1.3  # times the median distance to the neighbours
 
 
@@ -139,22 +139,30 @@ def survey(
     # Fewer than `min_size` rows must not vouch for each other.
     rank = max(2, -(-(min_size - 1) * len(positions) // n))
     reference = _Reference(rows[firsts], rank, _BASIS, rng)
+    ordinary = reference.rows[np.flatnonzero(reference.ordinary)]
+    company = Company(source, ordinary, _ISOLATED * reference.spacing, counts, min_size, rng)
     if n <= _WHOLE:
         scores = _relative(reference.unexplained())
         if reference.span:
             scores = scores**0.75 * _relative(reference.left) ** 0.25
         beyond, isolated = reference.far(reference.isolation, reference.left, corners)
-        scores, far, isolated = scores[sets].astype(np.float32), np.flatnonzero(beyond[sets]), isolated[sets]
-        isolated = np.flatnonzero(isolated)
+        scores = scores[sets].astype(np.float32)
+        far, isolated = np.flatnonzero(beyond[sets]), np.flatnonzero(isolated[sets])
     else:
         scores = _rough_scores(source, reference, positions[firsts])
-        examined, beyond, isolated = _examine_worst(source, reference, positions[firsts], scores, corners)
-        far, isolated = np.sort(examined[beyond]), examined[isolated]
+        # An anchor must be as close as ordinary neighbours, or it would vouch for borderline noise.
+        strict = replace(company, spacing=reference.spacing)
+        examined, beyond, isolated, grouped = _examine_worst(
+            strict, reference, positions[firsts], scores, corners
+        )
+        far, isolated = np.sort(examined[beyond & ~grouped]), examined[isolated & ~grouped]
     if not len(isolated):
         return Survey(scores, isolated)
-    ordinary = reference.rows[np.flatnonzero(~beyond[: len(firsts)])]
-    alone = _ungrouped(source, far, ordinary, _ISOLATED * reference.spacing, counts, min_size)
-    return Survey(scores, np.intersect1d(alone, isolated))
+    company = replace(company, ordinary=reference.rows[np.flatnonzero(~beyond[: len(firsts)])])
+    alone = np.intersect1d(company.ungrouped(far), isolated)
+    if n > _WHOLE and len(alone):
+        alone = replace(company, spacing=reference.spacing).unattached(alone, scores)
+    return Survey(scores, alone)
 
 
 def _rough_scores(source: RowSource, reference: _Reference, positions: np.ndarray) -> np.ndarray:
@@ -163,68 +171,56 @@ def _rough_scores(source: RowSource, reference: _Reference, positions: np.ndarra
     count = int(np.clip(2e8 // (n * max(m, 256)), 48 if reference.span else 32, _BASIS))
     slots = reference.calm[:count]
     anchors = reference.rows[slots]
-    span = _Span(anchors) if reference.span else None
+    # About as many rows as columns would leave only one or two directions, and so a noisy measure.
+    basis = slots if len(slots) >= 2 * m else slots[: m // 2]
+    span = _Span(anchors[: len(basis)]) if reference.span else None
     near, left = oddness(source, anchors, span.whitener if span else None)
     if not np.isfinite(near.max()):
         raise Overflow
     near[positions[slots]] = reference.squares[np.ix_(slots, slots)].min(axis=1, initial=near.max())
     scores = _relative(np.sqrt(near, out=near))
     if span:
-        left[positions[slots]] = span.own_left() ** 2
+        left[positions[basis]] = span.own_left() ** 2
         scores = scores**0.25 * _relative(np.sqrt(left, out=left)) ** 0.75
     return scores.astype(np.float32, copy=False)
 
 
 def _examine_worst(
-    source: RowSource, reference: _Reference, positions: np.ndarray, scores: np.ndarray, corners: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    company: Company, reference: _Reference, positions: np.ndarray, scores: np.ndarray, corners: bool
+) -> tuple[np.ndarray, ...]:
     """Examine rows from the highest rough score down, until the last batch ends in ordinary ones.
 
-    It gives the rows examined, after the reference's `positions`, and the two verdicts of `far`.
+    It gives the rows examined, after the reference's `positions`; the two verdicts of `far`; and which of
+    them are already known to have company. Ever fewer of those are examined further down;
+    a sudden change would look like a gap.
     """
-    n = len(scores)
+    source, n = company.source, len(scores)
     isolation, left = reference.isolation, reference.left
+    seen, grouped = np.zeros((2, n), bool)
+    seen[positions] = True
     size = _SUSPECTS
     # A gap in the rough scores says how far down to look before any verdict.
     at_least = int(np.count_nonzero(scores > gap_cut(scores)))
+    step = max(256, (1 << 23) // (_REFERENCE if source.sparse else max(source.shape[1], _REFERENCE)))
     while True:
         size = min(n, max(size, at_least + at_least // 8 + _SUSPECTS))
-        worst = np.flatnonzero(scores >= np.partition(scores, n - size)[n - size])
-        worst = worst[np.argsort(-scores[worst], kind="stable")[:size]]
-        batch = worst[~np.isin(worst, positions)]
-        step = max(256, (1 << 23) // (_REFERENCE if source.sparse else max(source.shape[1], _REFERENCE)))
-        found = [
-            reference.examine(source.take(batch[span])) for span in spans(len(batch), step) if len(batch)
-        ]
+        batch = np.flatnonzero((scores >= np.partition(scores, n - size)[n - size]) & ~seen)
+        if not len(batch):
+            return positions, *reference.far(isolation, left, corners), grouped[positions]
+        seen[batch] = True
+        tail = batch[np.argpartition(scores[batch], len(batch) // 8)[: len(batch) // 8 + 1]]
+        if len(batch) > TOGETHER // 2:
+            grouped[batch] = True
+            grouped[company.thinned(batch)] = False
+            ranks = np.arange(size - len(batch), size)
+            sampled = ranks * company.rng.random(len(batch)) < max(n // 128, TOGETHER // 2)
+            batch = batch[np.argsort(-scores[batch])]
+            batch = np.sort(batch[sampled | ~grouped[batch]])
+        found = [reference.examine(source.take(batch[span])) for span in spans(len(batch), step)]
         positions = np.concatenate([positions, batch])
         isolation = np.concatenate([isolation, *(part[0] for part in found)])
         left = np.concatenate([left, *(part[1] for part in found)])
         beyond, isolated = reference.far(isolation, left, corners)
-        if size >= 0.4 * n or not len(batch) or isolated[-max(1, len(batch) // 8) :].mean() < 0.02:
-            return positions, beyond, isolated
+        if size >= 0.4 * n or isolated[np.isin(positions, tail)].mean() < 0.02:
+            return positions, beyond, isolated, grouped[positions]
         size *= 4
-
-
-def _ungrouped(
-    source: RowSource,
-    far: np.ndarray,
-    ordinary: Rows,
-    spacing: float,
-    counts: np.ndarray | None,
-    min_size: int,
-) -> np.ndarray:
-    """Those of the `far` rows that belong to no real group."""
-    if len(far) > _TOGETHER:  # put rows that are close to each other in the same chunk
-        pivots = source.take(far[:: len(far) // 64])
-        cells = [
-            squared_distances(source.take(far[s]), pivots).argmin(axis=1) for s in spans(len(far), 1 << 14)
-        ]
-        far = far[np.argsort(np.concatenate(cells), kind="stable")]
-    alone = np.ones(len(far), bool)
-    for span in spans(len(far), _TOGETHER):
-        rows = source.take(far[span])
-        away = np.sqrt(squared_distances(rows, ordinary).min(axis=1))
-        sizes = np.ones(len(away)) if counts is None else counts[far[span]]
-        for group in real_groups(rows, away, sizes, spacing, min_size):
-            alone[span.start + group] = False
-    return far[alone]
