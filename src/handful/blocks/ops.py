@@ -1,6 +1,7 @@
 """The few operations on rows that differ between NumPy, SciPy sparse and device arrays."""
 
 import sys
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from handful.blocks.threads import parallel_map, spans
 
 Rows = Any  # a 2-D NumPy array, a SciPy CSR array, or inside a pass any array of the array API
 
-_FLOPS_PER_JOB = 1 << 27
+_FLOPS_PER_JOB = 1 << 24
 
 
 def is_sparse(rows: Any) -> bool:
@@ -97,9 +98,18 @@ def product(a: Rows, b: Rows) -> np.ndarray:
     return out
 
 
+def gram(rows: Rows) -> np.ndarray:
+    """`product(rows, rows)`. Symmetry halves the work, and long rows are shared out by columns."""
+    n, m = rows.shape
+    if is_sparse(rows) or (2 * m < n and n * n * m >= _FLOPS_PER_JOB):
+        return product(rows, rows)
+    halves = spans(m, m if n * n * m < _FLOPS_PER_JOB else -(-m // 2))
+    return reduce(np.add, parallel_map(lambda span: inner(rows[:, span], rows[:, span]), halves))
+
+
 def squared_distances(a: Rows, b: Rows) -> np.ndarray:
     """Between all rows of `a` and all rows of `b`, which are on the host."""
-    out = product(a, b)
+    out = gram(a) if a is b else product(a, b)
     out *= -2
     out += squared_norms(a)[:, None]
     out += squared_norms(b)

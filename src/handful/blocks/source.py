@@ -151,6 +151,10 @@ class RowSource(ABC):
         with np.errstate(over="ignore", invalid="ignore"):
             return self.view(stored)
 
+    def peek(self, positions: np.ndarray) -> Rows:
+        """`take` at increasing `positions`, for a caller that only reads: it may share the user's memory."""
+        return self.take(positions)
+
     def reduce(
         self,
         function: Callable[..., tuple],
@@ -226,6 +230,11 @@ class ArraySource(RowSource):
 
     def fetch(self, positions: np.ndarray) -> Rows:
         return self.array[self._stored_at(positions)]
+
+    def peek(self, positions: np.ndarray) -> Rows:
+        if self.sparse or len(positions) < len(self.array) or not self.array.flags.c_contiguous:
+            return self.take(positions)
+        return self.view(np.asarray(self.array))
 
     def subset(self, positions: np.ndarray) -> RowSource:
         return ArraySource(self.array, self._stored_at(positions)).viewed(**vars(self.view))

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from handful.blocks.ops import Rows, product, squared_norms
+from handful.blocks.ops import Rows, gram, product, squared_norms
 
 _INDEPENDENT = 1e-9  # an atom is new if this share of its squared length lies outside the span so far
 _TINY, _RESTARTS = 40, 8
@@ -60,6 +60,25 @@ class FactoredGram:
             self._known.update(zip(new, rows, strict=True))
         return np.array([self._known[position] for position in wanted]).reshape(-1, len(self.diagonal))
 
+    def stored(self, positions: np.ndarray | slice = slice(None)) -> Gram:
+        """Some atoms' rows and columns, in one product. That pays once a fair share of the rows is read."""
+        return _Multiplied(gram(self.factor[positions]), self.halves[positions], self.diagonal[positions])
+
+
+@dataclass
+class _Multiplied:
+    """A `FactoredGram` whose products are known. The constants, which need float64, are added on reading."""
+
+    products: np.ndarray
+    halves: np.ndarray
+    diagonal: np.ndarray
+
+    def rows(self, positions: np.ndarray) -> np.ndarray:
+        rows = self.products[positions] + self.halves
+        rows += self.halves[positions, None]
+        rows[np.arange(len(positions)), positions] = self.diagonal[positions]
+        return rows
+
 
 @dataclass(frozen=True)
 class Exchange:
@@ -77,15 +96,16 @@ def exchange(
     include: Positions = (),
     allowed: np.ndarray | None = None,
     start: Positions = (),
-    loyalty: float = 0.0,
+    loyalty: float | np.ndarray = 0.0,
     tol: float = 1e-9,
     max_rounds: int = 50,
 ) -> Exchange:
     """Choose up to `k` atoms; fewer come back only when the others add no new direction.
 
     `include` are always chosen, count towards `k` and rank first. Others must be `allowed` (a mask).
-    The search begins from `start`, whose atoms leave only for a gain of `loyalty` times what they alone
-    explain. Swapping ends when a round gains less than `tol` of the energy explained.
+    The search begins from `start`, whose atoms leave only for a gain of `loyalty` (one number, or one
+    for each atom) times what they alone explain.
+    Swapping ends when a round gains less than `tol` of the energy explained.
     """
     include, start = np.asarray(include, np.intp), np.asarray(start, np.intp)
     first = greedy(K, G, k, include=include, allowed=allowed, start=start)
@@ -95,7 +115,7 @@ def exchange(
     free = np.ones(len(K.diagonal), bool) if allowed is None else allowed.copy()
     free[include] = False
     premium = np.zeros(len(free))
-    premium[start] = loyalty
+    premium[start] = np.broadcast_to(loyalty, len(free))[start]
     beginnings = [spanning]
     if len(free) <= _TINY and not len(start):  # few atoms make deep local optima, and restarts are cheap
         others = np.setdiff1d(np.flatnonzero(free), spanning)
@@ -111,7 +131,7 @@ def exchange(
 
 def rank(K: Gram, G: Gram, picks: np.ndarray, n_fixed: int = 0) -> Exchange:
     """Put `picks` in greedy order, after the first `n_fixed`, which stay."""
-    small_K, small_G = (StoredGram(gram.rows(picks)[:, picks]) for gram in (K, G))
+    small_K, small_G = (StoredGram(whole.rows(picks)[:, picks]) for whole in (K, G))
     ranked = greedy(small_K, small_G, len(picks), include=np.arange(n_fixed))
     idle = np.delete(picks, ranked.picks)
     return Exchange(np.concatenate([picks[ranked.picks], idle]), np.append(ranked.gains, np.zeros(len(idle))))
@@ -138,8 +158,8 @@ def greedy(
     needed = least.copy() if allowed is None else np.where(allowed, least, np.inf)
     L, M = np.empty((2, k, len(den)))
     given = [*start[::-1], *include[::-1]]
-    for gram in (K, G):
-        gram.rows(np.array(given, np.intp))  # in one product rather than one by one
+    for whole in (K, G):
+        whole.rows(np.array(given, np.intp))  # in one product rather than one by one
     picks: list[int] = []
     gains: list[float] = []
     t = 0
@@ -205,6 +225,12 @@ def swap_gains(K: Gram, G: Gram, picks: np.ndarray, J: np.ndarray) -> tuple[np.n
     B[_INDEPENDENT * K.diagonal >= B] = np.inf
     top /= B
     return top, (h / pivots)[:, 0]
+
+
+def best_swaps(K: Gram, G: Gram, picks: np.ndarray) -> np.ndarray:
+    """For each atom, the change in the objective if it took the place that suits it best."""
+    table, losses = swap_gains(K, G, picks, np.linalg.inv(K.rows(picks)[:, picks]))
+    return (table - losses[:, None]).max(axis=0)
 
 
 def _swap(

@@ -11,7 +11,7 @@ import numpy as np
 
 from handful.blocks.distinct import distinct, fingerprints_among
 from handful.blocks.nearest import oddness
-from handful.blocks.ops import Rows, product, squared_distances, squared_norms
+from handful.blocks.ops import Rows, gram, product, squared_distances, squared_norms
 from handful.blocks.source import RowSource
 from handful.blocks.threads import spans
 from handful.solvers.picks.company import TOGETHER, Company
@@ -37,14 +37,23 @@ class Survey:
     outliers: np.ndarray  # increasing positions
 
 
+def _inverse_lower(L: np.ndarray) -> np.ndarray:
+    """By halves. NumPy has no triangular inverse, and importing SciPy's would outlast a small job."""
+    half = len(L) // 2
+    if half < 24:
+        return np.linalg.inv(L)
+    top, bottom = _inverse_lower(L[:half, :half]), _inverse_lower(L[half:, half:])
+    return np.block([[top, np.zeros((half, len(L) - half))], [-bottom @ L[half:, :half] @ top, bottom]])
+
+
 class _Span:
     """A ridge regression on a few ordinary rows: what it leaves of a row is high for noise."""
 
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
-        gram = product(rows, rows).astype(np.float64)
-        self.ridge = max(0.01 * np.median(gram.diagonal()), 1e-5 * gram.diagonal().max()) or 1.0
-        self.whitener = np.linalg.inv(np.linalg.cholesky(gram + self.ridge * np.eye(len(gram))))
+        K = gram(rows).astype(np.float64)
+        self.ridge = max(0.01 * np.median(K.diagonal()), 1e-5 * K.diagonal().max()) or 1.0
+        self.whitener = _inverse_lower(np.linalg.cholesky(K + self.ridge * np.eye(len(K))))
 
     def left(self, rows: Rows) -> np.ndarray:
         inside = squared_norms(product(product(rows, self.rows), self.whitener.astype(rows.dtype)))
@@ -109,12 +118,10 @@ class _Reference:
             return np.sqrt(self.closest[:, :count].mean(axis=1))
         near = np.argpartition(self.squares, count - 1, axis=1)[:, :count]
         to_row = np.take_along_axis(self.squares, near, axis=1).astype(np.float64)
-        gram = (
-            to_row[:, :, None] + to_row[:, None, :] - self.squares[near[:, :, None], near[:, None, :]]
-        ) / 2
+        K = (to_row[:, :, None] + to_row[:, None, :] - self.squares[near[:, :, None], near[:, None, :]]) / 2
         diagonal = np.arange(count)
-        gram[:, diagonal, diagonal] = 1.05 * to_row + 1e-3 * to_row.max(axis=1, keepdims=True) + 1e-300
-        return np.abs(np.linalg.solve(gram, np.ones((n, count, 1))).sum(axis=(1, 2))) ** -0.5
+        K[:, diagonal, diagonal] = 1.05 * to_row + 1e-3 * to_row.max(axis=1, keepdims=True) + 1e-300
+        return np.abs(np.linalg.solve(K, np.ones((n, count, 1))).sum(axis=(1, 2))) ** -0.5
 
 
 def _relative(values: np.ndarray) -> np.ndarray:

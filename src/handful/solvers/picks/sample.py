@@ -58,7 +58,7 @@ def sample_rows(
         weights[np.searchsorted(positions, drawn)] = shares
         free = np.ones(len(positions), bool) if allowed is None else allowed[positions]
         slots = np.searchsorted(positions, include), np.searchsorted(positions, start)
-        return _without_copies(Sample(positions, source.take(positions), weights, free, *slots))
+        return _without_copies(Sample(positions, source.peek(positions), weights, free, *slots))
 
     sample = gather(mass, allowed)
     if sample.free.sum() >= wanted or n_rows <= size:

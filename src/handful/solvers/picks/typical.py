@@ -194,7 +194,7 @@ def _search(sample: Sample, pool: np.ndarray, k: int, rng: np.random.Generator, 
     if spanned and k + len(sample.fixed) > 1 and (error := nearest**2 @ weights) > 0:
         K, G, loss.energy, variance = affine_grams(atoms, targets, weights, products, ridge=1e-4)
         if error > 1e-2 * variance:  # below that, rounding would outweigh what is left
-            loss.grams, loss.variety = (K, G), _VARIETY * (nearest @ weights) / error
+            loss.grams, loss.variety = (K.stored(), G.stored()), _VARIETY * (nearest @ weights) / error
     beginnings = [picks]
     if len(pool) <= 32 and not len(start):  # few rows make deep local optima, and restarts are cheap
         beginnings += [rng.permutation(len(pool))[:k] for _ in range(3)]
