@@ -23,10 +23,8 @@ def in_batches(X, y):
         model.partial_fit(batch)
 
 
-def command(X, folder):
-    if not (path := folder / f"{X.shape}.npy").exists():
-        np.save(path, X)
-    arguments = ["pick", str(path), "-k", "20", "-o", str(folder / "out")]
+def command(folder):
+    arguments = ["pick", str(folder / "rows.npy"), "-k", "20", "-o", str(folder / "out")]
     subprocess.run([sys.executable, "-m", "handful", *arguments], capture_output=True, check=True)
 
 
@@ -60,10 +58,11 @@ JOBS = {
 def run(data: Path, quick: bool = False) -> None:
     shapes = [(n, m) for n in ((100, 1000) if quick else (100, 10_000, 1_000_000)) for m in (10, 256)]
     with tempfile.TemporaryDirectory() as folder:
-        jobs = JOBS | {"handful pick, k=20": lambda X, y: command(X, Path(folder))}
+        jobs = JOBS | {"handful pick, k=20": lambda X, y: command(Path(folder))}
         rows = [[name] for name in jobs]
         for n, m in shapes:
             X, y = peers.clusters(n, m, 30, seed=n + m), np.arange(n) * 10 // n
+            np.save(Path(folder) / "rows.npy", X)
             unit = max(timed(partial(np.matmul, X, X[:100].T))[1], 1e-3)
             for row, job in zip(rows, jobs.values(), strict=True):
                 seconds = timed(partial(job, X, y), repeats=3, budget=1)[1]

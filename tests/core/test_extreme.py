@@ -44,3 +44,10 @@ def test_more_picks_than_vertices():
         found = select(X, 25, mode="extreme")
     assert len(set(found.indices)) == 25
     assert set(ConvexHull(X).vertices) <= set(found.indices)
+
+
+def test_errors_are_exact_on_thin_data():
+    rng = np.random.default_rng(4)
+    X = rng.normal(size=(120, 12)) * 0.4 ** np.arange(12)
+    found = select(X, 14, mode="extreme")
+    assert found.errors[-1] == pytest.approx(convex_error(X, found.indices), rel=1e-3)

@@ -35,7 +35,9 @@ def choose_by_group(
         return choose(source.subset(rows), own, own_rng)
 
     jobs = list(zip(groups, counts, rng.spawn(len(groups)), strict=True))
-    parts = list(track(parallel_map(solve, jobs), "groups", len(jobs), "group"))
+    # Small groups are mostly Python, which threads only slow down.
+    run = parallel_map if source.shape[0] * max(source.shape[1], 64) > len(groups) << 15 else map
+    parts = list(track(run(solve, jobs), "groups", len(jobs), "group"))
 
     n = source.shape[0]
     labels, squares, scores = np.empty(n, np.int32), np.empty(n), np.empty(n, np.float32)

@@ -9,40 +9,16 @@ from functools import partial
 
 import numpy as np
 
-from handful.blocks.ops import Rows, beside, inner, namespace, product, squared_norms, stack, to_host
+from handful.blocks.ops import Rows, beside, gram, inner, namespace, product, squared_norms, stack, to_host
 from handful.blocks.source import RowSource
+from handful.solvers.picks.mixes import convex_mixes
 from handful.solvers.picks.sample import Sample, candidates
+from handful.solvers.picks.typical import cover
 
 _TARGETS = 2048
 _POOL = 512
-_WORK = 3e8  # the swap search stops after about this many updates of a mix's entries
-
-
-def convex_mixes(K: np.ndarray, P: np.ndarray, H: np.ndarray, slack: np.ndarray, steps: int) -> np.ndarray:
-    """Improve the mixes `H` by ADMM with one shared inverse, until each is within `slack` of its optimum."""
-    k = len(K)
-    centring = np.eye(k) - 1 / k
-    values, vectors = np.linalg.eigh(centring @ K @ centring)
-    if values[-1] <= 0:
-        return H
-    rho = 0.3 * np.exp(np.log(values[values > 1e-9 * values[-1]]).mean())
-    inverse = centring @ (vectors / (np.maximum(values, 0) + rho)) @ vectors.T @ centring  # keeps sums at 1
-    H, active = H.copy(), np.arange(len(H))
-    slopes = H @ K - P
-    Z, base = H.copy(), (P - K.mean(axis=0)) @ inverse + 1 / k
-    U = np.minimum(np.einsum("ij,ij->i", slopes, H)[:, None] - slopes, 0) * (H == 0) / rho
-    for _ in range(-(-steps // 10)):
-        open_ = 2 * (np.einsum("ij,ij->i", slopes, H[active]) - slopes.min(axis=1)) > slack[active]
-        if not open_.any():
-            break
-        active, Z, U, base = active[open_], Z[open_], U[open_], base[open_]
-        for _ in range(10):
-            U += 1.6 * ((Z - U) @ (rho * inverse) + base) - 0.6 * Z
-            Z = np.maximum(U, 0)
-            U -= Z
-        H[active] = Z / np.maximum(Z.sum(axis=1, keepdims=True), 1e-300)
-        slopes = H[active] @ K - P[active]
-    return H
+_EXACT = 32  # leading picks that are ranked, and whose errors are measured, one by one
+_WORK = 3e7  # the swap search stops after this much of the work that `convex_mixes` counts
 
 
 @dataclass(frozen=True)
@@ -58,63 +34,75 @@ class _Hulls:
 
     def __init__(self, atoms: Rows, targets: Rows, weights: np.ndarray) -> None:
         atoms, targets = atoms.astype(np.float64), targets.astype(np.float64)
-        self.K, self.P = product(atoms, atoms), product(targets, atoms)
+        self.K, self.P = gram(atoms), product(targets, atoms)
         self.norms, self.weights = squared_norms(targets), weights
         self.work = 0.0
 
-    def fit(self, picks: np.ndarray, earlier: _Fit | None, steps: int, precision: float = 1e-3) -> _Fit:
+    def fit(self, picks: np.ndarray, earlier: _Fit | None, precision: float = 3e-3) -> _Fit:
         K, P = self.K[np.ix_(picks, picks)], self.P[:, picks]
         mixes = np.zeros(P.shape)
-        errors = self.norms
+        errors = np.zeros(len(P))
         if earlier is not None:
             new, old = np.nonzero(picks[:, None] == earlier.picks)
             mixes[:, new], errors = earlier.mixes[:, old], earlier.errors
-        corners = K.diagonal() - 2 * P
-        nearest = np.eye(len(K))[corners.argmin(axis=1)]
-        mixes += (1 - mixes.sum(axis=1, keepdims=True)) * nearest
-        slack = precision * (errors + np.average(errors, weights=self.weights)) + 1e-12 * self.norms.mean()
-        solved = convex_mixes(K, P, mixes, slack, steps)
-        options = np.array([nearest, mixes, np.where(solved.any(axis=1, keepdims=True), solved, nearest)])
-        errors = np.einsum("oij,oij->oi", options @ K - 2 * P, options)  # ADMM need not descend
-        mixes = options[errors.argmin(axis=0), np.arange(len(P))]
-        errors = np.maximum(self.norms + errors.min(axis=0), 0)
-        self.work += steps * P.size + self.P.size
+        lost = np.flatnonzero(~mixes.any(axis=1))
+        mixes[lost, (K.diagonal() - 2 * P[lost]).argmin(axis=1)] = 1
+        mixes /= mixes.sum(axis=1, keepdims=True)
+        slack = precision * (errors + np.average(errors, weights=self.weights)) + 1e-10 * self.norms.mean()
+        self.work += convex_mixes(K, P, self.norms, mixes, slack) + 2 * P.size
+        errors = np.maximum(self.norms + np.einsum("ij,ij->i", mixes @ K - 2 * P, mixes), 0)
         return _Fit(picks, mixes, errors, float(errors @ self.weights))
 
-    def hopeful(self, fit: _Fit, free: np.ndarray, count: int) -> np.ndarray:
-        """The free atoms that gain most if every target moved straight towards them, as far as helps."""
+    def hopeful(self, fit: _Fit, free: np.ndarray, count: int, together: bool = False) -> np.ndarray:
+        """The free atoms that gain most if every target moved straight towards one, as far as helps.
+
+        With `together` they are to complement each other; otherwise they are rivals.
+        """
         worst = np.argsort(-fit.errors * self.weights)[:512]
-        H, P = fit.mixes[worst], self.P[worst]
+        H, P, weights = fit.mixes[worst], self.P[worst], self.weights[worst]
         rebuilt = H @ self.K[fit.picks]
         own = np.einsum("ij,ij->i", rebuilt[:, fit.picks], H)[:, None]
         toward = np.maximum(P - rebuilt + (own - np.einsum("ij,ij->i", P[:, fit.picks], H)[:, None]), 0)
         lengths = np.maximum(self.K.diagonal() - 2 * rebuilt + own, 1e-300)
         moves = np.minimum(toward, lengths) / lengths
-        hopes = np.where(free, self.weights[worst] @ (moves * (2 * toward - moves * lengths)), 0)
+        gains = moves * (2 * toward - moves * lengths)
+        hopes = np.where(free, weights @ gains, 0)
         hopes[fit.picks] = 0
-        return np.argsort(-hopes, kind="stable")[: min(count, np.count_nonzero(hopes > 0))]
+        self.work += gains.size
+        best = np.argsort(-hopes, kind="stable")[: np.count_nonzero(hopes > 0)]
+        if together and 1 < count < len(best):
+            return best[cover(-gains.T[best], weights, count, best[:0], exact=True)]
+        return best[:count]
 
     def grow(self, fit: _Fit, k: int, free: np.ndarray) -> _Fit:
         while len(fit.picks) < k and fit.total > 1e-9 * (self.norms @ self.weights):
-            if not len(best := self.hopeful(fit, free, 1)):
+            count = min(max(len(fit.picks) // 8, 1), k - len(fit.picks))
+            if not len(best := self.hopeful(fit, free, count, together=True)):
                 break
-            fit = self.fit(np.append(fit.picks, best), fit, 30 if k <= 16 else 10)
+            fit = self.fit(np.append(fit.picks, best), fit)
         return fit
+
+    def ranked(self, fit: _Fit, n_fixed: int) -> np.ndarray:
+        """The picks after the fixed ones, in the order that grows the hull fastest from the most used."""
+        by_use = fit.picks[n_fixed + np.argsort(-(self.weights @ fit.mixes)[n_fixed:], kind="stable")]
+        first = self.fit(fit.picks[:n_fixed] if n_fixed else by_use[:1], None)
+        free = np.isin(np.arange(len(self.K)), by_use)
+        order = self.grow(first, min(len(fit.picks) - 1, n_fixed + _EXACT), free).picks[n_fixed:]
+        return np.concatenate([order, by_use[~np.isin(by_use, order)]])
 
     def swap(self, fit: _Fit, n_fixed: int, free: np.ndarray, premium: np.ndarray) -> _Fit:
         """Drop each pick in turn, least used first, and try the most promising newcomers in its place."""
-        improved, steps = len(fit.picks) > 1, 60 if len(fit.picks) <= 16 else 20
+        improved = len(fit.picks) > 1
         while improved and self.work < _WORK:
             improved = False
-            fit = self.fit(fit.picks, fit, steps)
             outside = self.hopeful(fit, free, 2)
             for pick in fit.picks[n_fixed + np.argsort((self.weights @ fit.mixes)[n_fixed:])]:
                 if self.work > _WORK:
                     break
-                rest = fit.picks[fit.picks != pick]
-                hopeful = {*self.hopeful(self.fit(rest, fit, steps // 2), free, 2), *outside} - {*fit.picks}
-                for trial in [self.fit(np.append(rest, atom), fit, steps) for atom in sorted(hopeful)]:
-                    if trial.total < fit.total * (1 - 1e-4 - premium[pick] / len(rest)):
+                rest = self.fit(fit.picks[fit.picks != pick], fit)
+                hopeful = {*self.hopeful(rest, free, 2), *outside} - {*fit.picks}
+                for trial in [self.fit(np.append(rest.picks, atom), rest) for atom in sorted(hopeful)]:
+                    if trial.total < fit.total * (1 - 1e-4 - premium[pick] / len(rest.picks)):
                         fit, improved = trial, True
         return fit
 
@@ -136,8 +124,8 @@ def outermost(source: RowSource, picks: Rows, free: np.ndarray | None) -> np.nda
     """Positions of the free rows that lie farthest out past each pick: two directions each, in one pass."""
     k = picks.shape[0]
     centring = np.eye(k) - 1 / k
-    gram = centring @ product(picks, picks).astype(np.float64) @ centring
-    mixes = np.vstack([centring, np.linalg.pinv(gram, rcond=1e-6, hermitian=True)])
+    K = centring @ gram(picks).astype(np.float64) @ centring
+    mixes = np.vstack([centring, np.linalg.pinv(K, rcond=1e-6, hermitian=True)])
     function = partial(_outward_block, picks, mixes)
     ((reach, rows),) = source.reduce(function, [_farthest], free, stage="finding corners", width=2 * k)
     return np.unique(rows[np.isfinite(reach)])
@@ -173,7 +161,7 @@ def extreme(
     if not len(picks):  # alone, the most central row is best; with company, begin from the edge
         spread = hulls.K.diagonal() - 2 * weights @ hulls.P / weights.sum()
         picks = np.array([spread.argmin() if k == 1 else spread.argmax()])
-    fit = hulls.grow(hulls.fit(picks, None, 30), n_fixed + k, free)
+    fit = hulls.grow(hulls.fit(picks, None), n_fixed + k, free)
     hulls.work = 0
     fit = hulls.swap(fit, n_fixed, free, loyalty * np.isin(np.arange(len(slots)), start))
     if len(fit.picks) > 1 and source.shape[0] > _POOL:
@@ -188,20 +176,19 @@ def extreme(
             )
             hulls.work = _WORK / 2
             free = np.arange(len(positions)) >= n_fixed
-            fit = hulls.grow(hulls.fit(np.arange(len(kept)), None, 60), n_fixed + k, free)
+            fit = hulls.grow(hulls.fit(np.arange(len(kept)), None), n_fixed + k, free)
             fit = hulls.swap(fit, n_fixed, free, loyalty * np.isin(positions, sample.positions[sample.start]))
-    use = (hulls.weights @ fit.mixes)[n_fixed:]
-    return positions[fit.picks[n_fixed + np.argsort(-use, kind="stable")]]
+    return positions[hulls.ranked(fit, n_fixed)]
 
 
 def hull_errors(picks: Rows, targets: Rows, weights: np.ndarray) -> np.ndarray:
     """The summed squared distance of the targets to the convex hull of the first 1, 2, ... picks."""
     hulls, k = _Hulls(picks, targets, weights), picks.shape[0]
-    # Past 32 picks the curve is smooth, so it is measured at a few lengths and joined up.
-    lengths = np.union1d(np.arange(1, min(k, 32) + 1), np.geomspace(min(k, 32), k, 8).round().astype(int))
+    # Further on the curve is smooth, so it is measured at a few lengths and joined up.
+    first = min(k, _EXACT)
+    lengths = np.union1d(np.arange(1, first + 1), np.geomspace(first, k, 8).round().astype(int))
     fit, totals = None, []
     for length in lengths:
-        last = length == k
-        fit = hulls.fit(np.arange(length), fit, 300 if last or k <= 16 else 30, 1e-5 if last else 1e-4)
+        fit = hulls.fit(np.arange(length), fit, 1e-5 if length == k else 1e-3)
         totals.append(fit.total)
     return np.interp(np.arange(1, k + 1), lengths, np.minimum.accumulate(totals))

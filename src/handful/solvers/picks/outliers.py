@@ -86,6 +86,16 @@ class _Reference:
             self.left = self.span.left(rows)
             self.left[self.calm[:basis]] = self.span.own_left()
 
+    def anchors(self, count: int) -> np.ndarray:
+        """Calm rows: one from each cluster that is far from those so far, then random ones."""
+        chosen, gaps = [0], self.squares[self.calm[0], self.calm]
+        gaps[0] = 0
+        while len(chosen) < count and gaps[far := int(gaps.argmax())] > (2 * self.spacing) ** 2:
+            chosen.append(far)
+            gaps = np.minimum(gaps, self.squares[self.calm[far], self.calm])
+            gaps[far] = 0
+        return np.concatenate([self.calm[chosen], np.delete(self.calm, chosen)])[:count]
+
     def examine(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """The isolation of other rows, and what the span leaves of them.
 
@@ -176,7 +186,7 @@ def _rough_scores(source: RowSource, reference: _Reference, positions: np.ndarra
     """One pass against a few anchors, with more of them while that is cheap."""
     n, m = source.shape
     count = int(np.clip(2e8 // (n * max(m, 256)), 48 if reference.span else 32, _BASIS))
-    slots = reference.calm[:count]
+    slots = reference.anchors(count)
     anchors = reference.rows[slots]
     # About as many rows as columns would leave only one or two directions, and so a noisy measure.
     basis = slots if len(slots) >= 2 * m else slots[: m // 2]

@@ -4,13 +4,14 @@ import numpy as np
 
 from handful.blocks.nearest import Hull
 from handful.blocks.ops import Rows, gram, is_sparse, squared_norms
-from handful.solvers.exchange import FactoredGram, best_swaps, exchange, greedy
+from handful.solvers.exchange import FactoredGram, Gram, best_swaps, exchange, greedy
 from handful.solvers.picks.sample import Sample, affine_grams, candidates
 
 _POOL = 768  # candidates that are searched together
 _WIDER = 6144  # rows from which the pool is refilled
 _WIDER_VALUES = 1 << 23
 _REFILLS = 2
+_STORED = 4096  # the Gram matrices of a larger pool are read row by row
 
 
 def _problem(
@@ -50,12 +51,13 @@ def spanning(sample: Sample, k: int, rng: np.random.Generator, loyalty: float = 
     The search runs on a pool, which is then refilled with the rows that promise the best swaps.
     """
     pool = candidates(sample, max(_POOL, 2 * k), rng)
-    slots, K, G, energy, variance = _problem(sample, pool, rng, widen=True)
     n_fixed, size = len(sample.fixed), len(sample.fixed) + len(pool)
+    slots, K, G, energy, variance = _problem(sample, pool, rng, widen=size <= _STORED)
     atoms, picks = np.arange(size), np.flatnonzero(np.isin(slots, sample.start))[:k]
     for refill in range(_REFILLS + 1):
+        grams: tuple[Gram, Gram] = (K.stored(atoms), G.stored(atoms)) if size <= _STORED else (K, G)
         found = exchange(
-            *((K.stored(atoms), G.stored(atoms)) if len(atoms) <= 4096 else (K, G)),
+            *grams,
             n_fixed + k,
             include=np.arange(n_fixed),
             start=np.searchsorted(atoms, picks),
@@ -65,7 +67,7 @@ def spanning(sample: Sample, k: int, rng: np.random.Generator, loyalty: float = 
         )
         chosen = atoms[found.picks]
         picks = chosen[n_fixed:]
-        if size == len(slots) or size > 4096 or refill == _REFILLS or len(picks) < k:
+        if size == len(slots) or refill == _REFILLS or len(picks) < k:
             break
         hopes = best_swaps(K, G, chosen[found.gains > 0])
         atoms = np.union1d(chosen, np.argsort(-hopes)[: size - len(chosen)])
