@@ -10,24 +10,25 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from handful.blocks.ops import is_sparse
-from handful.blocks.source import ArraySource, RowSource
+from handful.blocks.source import ArraySource, RowSource, StackedSource
 from handful.blocks.threads import own_threads
 from handful.errors import HandfulWarning, InputError
 from handful.estimators import options
 from handful.estimators.select import select
 from handful.estimators.validation import validated_source
 from handful.solvers.rules import STRENGTHS, Rule
-from handful.solvers.sampling import draw
+from handful.solvers.sampling import ranks_within
 
-_CHECKED_ROWS = 2048
+_HELD_SHARE, _HELD_ROWS = 1 / 3, 4096
 _MOST_ATOMS = 8192
+
+Plan = tuple[str, str]  # a mode and a metric
 
 
 class RepresentativeClassifier(ClassifierMixin, BaseEstimator):
     """Classify by a few representatives of each class.
 
-    What is left as "auto", and the rule's regularisation, are chosen by accuracy on training rows that
-    were not picked.
+    What is left as "auto", and the rule's regularisation, are chosen by accuracy on held-out training rows.
 
     Parameters
     ----------
@@ -43,7 +44,7 @@ class RepresentativeClassifier(ClassifierMixin, BaseEstimator):
     classes_ : the labels.
     indices_ : the representatives' row positions, class by class.
     representatives_ : those rows.
-    mode_, metric_ : the mode that picked them, and the metric by which rows are classified.
+    mode_, metric_ : the mode and the metric that were used.
     """
 
     def __init__(
@@ -79,41 +80,63 @@ class RepresentativeClassifier(ClassifierMixin, BaseEstimator):
             self._fit(source, codes, options.generator(self.random_state))
         return self
 
-    def _fit(self, source: RowSource, codes: np.ndarray, rng: np.random.Generator) -> None:
+    def _plans(self) -> list[Plan]:
+        """What to try. Spans suit the rules that rebuild a row."""
         metrics = options.METRICS if self.metric == "auto" else (self.metric,)
-        # Spans suit the rules that rebuild a row, unless only directions matter.
-        usual = {"euclidean": "typical" if self.rule == "neighbor" else "spanning", "cosine": "typical"}
-        modes = [usual[metric] if self.mode == "auto" else self.mode for metric in metrics]
-        selections = [
-            select(source, self.n_per_class, by=codes, mode=mode, metric=metric, random_state=rng).indices
-            for mode, metric in zip(modes, metrics, strict=True)
-        ]
-        rest = np.ones(len(codes))
-        rest[np.concatenate(selections)] = 0
-        checked = draw(rest if rest.any() else None, len(codes), _CHECKED_ROWS, rng)[0]
-        rows, best = ArraySource(source.take(checked)), -1.0
-        for mode, picks in zip(modes, selections, strict=True):
-            picks = picks[np.argsort(codes[picks], kind="stable")]
-            atoms, firsts = source.take(picks), np.searchsorted(codes[picks], np.arange(len(self.classes_)))
-            for metric in metrics:
-                shift = None if metric == "cosine" or is_sparse(atoms) else atoms.mean(axis=0)
-                for strength in STRENGTHS[self.rule]:
-                    rule = Rule(
-                        self.rule,
-                        atoms if shift is None else atoms - shift,
-                        firsts,
-                        metric == "cosine",
-                        strength,
-                    )
-                    accuracy = np.mean(rule.predict(rows.viewed(shift=shift)) == codes[checked])
-                    if accuracy > best:
-                        best, self._rule, self._shift = accuracy, rule, shift
-                        self.indices_, self.representatives_, self.mode_, self.metric_ = (
-                            picks,
-                            atoms,
-                            mode,
-                            metric,
-                        )
+        if self.mode != "auto":
+            return [(self.mode, metric) for metric in metrics]
+        usual, other = ("typical", "spanning") if self.rule == "neighbor" else ("spanning", "typical")
+        return [*((usual, metric) for metric in metrics), (other, metrics[-1])]
+
+    def _picks(
+        self, source: RowSource, codes: np.ndarray, weights: np.ndarray, plan: Plan, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Rows of nonzero weight, class by class."""
+        k, n_classes, (mode, metric) = self.n_per_class, len(self.classes_), plan
+        picks = np.empty(0, np.intp)
+        if plan == ("spanning", "cosine") and not isinstance(k, str):
+            # By direction, a class is a linear span: the affine hull of its picks and the origin.
+            origins = ArraySource(source.take(np.zeros(n_classes, np.intp)) * 0)
+            picks = select(
+                StackedSource([source, origins]),
+                k + 1,
+                mode=mode,
+                by=np.append(codes, np.arange(n_classes)),
+                include=len(codes) + np.arange(n_classes),
+                sample_weight=np.append(weights, np.zeros(n_classes)),
+                random_state=rng,
+            ).indices[n_classes:]
+        if len(np.unique(codes[picks])) < n_classes:  # also if a class holds only zero rows
+            picks = select(
+                source, k, by=codes, mode=mode, metric=metric, sample_weight=weights, random_state=rng
+            ).indices
+        return picks[np.argsort(codes[picks], kind="stable")]
+
+    def _use(
+        self, source: RowSource, codes: np.ndarray, picks: np.ndarray, plan: Plan, strength: float
+    ) -> None:
+        atoms, firsts = source.take(picks), np.searchsorted(codes[picks], np.arange(len(self.classes_)))
+        self.indices_, self.representatives_, (self.mode_, self.metric_) = picks, atoms, plan
+        cosine = self.metric_ == "cosine"
+        self._shift = None if cosine or is_sparse(atoms) else atoms.mean(axis=0)
+        centred = atoms if self._shift is None else atoms - self._shift
+        self._rule = Rule(self.rule, centred, firsts, cosine, strength)
+
+    def _fit(self, source: RowSource, codes: np.ndarray, rng: np.random.Generator) -> None:
+        """Picks favour the rows that they were chosen for, so plans are compared on rows held out."""
+        plans, strengths, n = self._plans(), STRENGTHS[self.rule], len(codes)
+        share = min(_HELD_SHARE, _HELD_ROWS / n)
+        held = ranks_within(codes, rng.random(n)) + 1 <= share * np.bincount(codes)[codes]
+        best = (-1.0, plans[0], strengths[0])
+        if held.any() and len(plans) * len(strengths) > 1:
+            rows = ArraySource(source.take(np.flatnonzero(held)))
+            for plan in plans:
+                picks = self._picks(source, codes, 1.0 - held, plan, rng)
+                for strength in strengths:
+                    self._use(source, codes, picks, plan, strength)
+                    accuracy = np.mean(self._rule.predict(rows.viewed(shift=self._shift)) == codes[held])
+                    best = (accuracy, plan, strength) if accuracy > best[0] else best
+        self._use(source, codes, self._picks(source, codes, np.ones(n), best[1], rng), *best[1:])
 
     def predict(self, X: Any) -> np.ndarray:
         check_is_fitted(self)

@@ -8,7 +8,7 @@ from handful.blocks.ops import Rows, beside, inner, product, squared_norms, to_h
 from handful.blocks.source import RowSource
 
 # For the subspace rule a ridge, and for the sparse rule the weight of the L1 norm, on rows of length 1.
-STRENGTHS = {"neighbor": (0.0,), "subspace": (1e-6, 1e-2, 3e-1), "sparse": (1e-3, 1e-2, 5e-2)}
+STRENGTHS = {"neighbor": (0.0,), "subspace": (1e-6, 1e-2, 5e-2), "sparse": (1e-3, 2e-2, 1e-1)}
 _SPARSE_STEPS = 60
 
 
