@@ -60,7 +60,7 @@ class SMRS(BaseEstimator):
         it from the data, and 1 rejects none.
     favor_old : in `partial_fit`, the share of the penalty that the rows of the present support are spared.
     tol : the relative duality gap, over all rows, at which to stop.
-    max_iter : the most Newton steps for one lambda or, with q=inf or `nonnegative`, rounds of 25 ADMM steps.
+    max_iter : the most Newton steps for one lambda or, with q=inf or `nonnegative`, rounds of ADMM steps.
 
     Attributes
     ----------

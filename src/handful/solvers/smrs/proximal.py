@@ -55,17 +55,18 @@ class ProximalSolver:
 
     def solve(self, lam: float, tol: float) -> Solution:
         ridge = lam or vanishing_lam(self.space)
-        splitting, gaps, stride = None, [1.0], 10.0
+        splitting, gaps, stride, rough = None, [1.0], 10.0, lam > 0
         for _ in track(range(self.max_iter), "solving"):
             sizes = self.penalty.dual_norms(self.coef)
             steps = stride * (sizes + (sizes.mean() or 1) / 2)
-            rough = lam > 0 and min(gaps) > 2e-5 and len(gaps) < 15 and self.coef.size > 1 << 15
-            dtype = np.float32 if rough else np.float64
+            # Single precision serves until a small gap stops shrinking.
+            rough = rough and len(gaps) < 15 and (gaps[-1] > 2e-5 or 1e-6 < gaps[-1] < gaps[-2] / 2)
+            dtype = np.float32 if rough and self.coef.size > 1 << 15 else np.float64
             if splitting is None or dtype is not splitting.dtype or _far_apart(steps, splitting.steps):
                 problem = Problem(self.atoms[self.working], self.targets, ridge, self.space.affine)
                 splitting = None  # frees its memory first
                 splitting = Splitting(problem, self.penalty, self.coef, self.slopes, steps, dtype)
-            splitting.advance(STEPS_PER_ROUND)
+            splitting.advance(STEPS_PER_ROUND // (2 if gaps[-1] > 0.01 and len(gaps) < 5 else 1))
             self.n_iter += 1
             self.coef, self.slopes, duals = splitting.read()
             scores = self.penalty.dual_norms_of_products(self.atoms, duals)

@@ -4,6 +4,8 @@ It alternates the penalty's proximal map with that of the loss and the affine co
 M of `weight_form`, with the step sizes as weights.
 """
 
+from functools import partial
+
 import numpy as np
 
 from handful.blocks.ops import product
@@ -42,7 +44,7 @@ class Splitting:
         self.levels: np.ndarray = (penalty.norms(coef) / self.roots[:, 0]).astype(dtype)
         self.blocks = spans(len(coef), max(1, (1 << 16) // coef.shape[1]))
         self.reflected, self.move = np.empty_like(self.state), np.empty_like(self.state)
-        self.values: np.ndarray = np.empty((_MEMORY, self.state.size), dtype)
+        self.values: np.ndarray = np.empty((_MEMORY, *coef.shape), dtype)
         self.moves = np.empty_like(self.values)
         self.overlaps = np.zeros((_MEMORY, _MEMORY))
         self.held = 0
@@ -56,36 +58,41 @@ class Splitting:
         np.add(sparse, move, out=self.reflected[span])
         move += self.base[span]
 
-    def _plain_move(self) -> np.ndarray:
-        list(parallel_map(self._reflect, self.blocks))
-        if self.mirror is None:
-            self.move -= product(self.half, product(self.reflected.T, self.half.T))
-        else:
-            self.move -= product(self.mirror, self.reflected.T)
-        return self.move.ravel()
+    def _record(self, slot: int, known: int, span: slice) -> np.ndarray:
+        """Finish the plain step for some rows and remember it. Gives its overlaps with the earlier moves."""
+        move = np.subtract(self.move[span], self.pulled[span], out=self.moves[slot, span])
+        value = np.multiply(move, _RELAXATION, out=self.values[slot, span])
+        value += self.state[span]
+        return self.moves[:known, span].reshape(known, -1) @ move.ravel()
+
+    def _mix(self, mix: np.ndarray, span: slice) -> None:
+        np.matmul(mix, self.values[: len(mix), span].reshape(len(mix), -1), out=self.state[span].reshape(-1))
+        self._reflect(span)
 
     def advance(self, n_steps: int) -> None:
         """Each step goes to the mix of the last few plain steps that has the shortest move."""
-        state = self.state.reshape(-1)
+        list(parallel_map(self._reflect, self.blocks))
         for _ in range(n_steps):
-            move = self._plain_move()
-            slot, last = self.held % _MEMORY, (self.held - 1) % _MEMORY
-            if self.held > 1 and move @ move > 4 * self.overlaps[last, last]:  # the mix overshot
-                state[:], self.held = self.values[last], 0
-                continue
-            self.moves[slot] = move
-            move *= _RELAXATION
-            np.add(state, move, out=self.values[slot])
-            self.held += 1
-            k = min(self.held, _MEMORY)
-            self.overlaps[slot, :k] = self.overlaps[:k, slot] = self.moves[:k] @ self.moves[slot]
-            overlaps = self.overlaps[:k, :k] / (np.trace(self.overlaps[:k, :k]) or 1)
-            ridge = 1e-8 if self.dtype is np.float64 else 1e-6
-            # The ridge pulls towards the latest step alone, so that a steady drift is not averaged away.
-            pulls = np.stack([np.ones(k), ridge * (np.arange(k) == slot)], axis=1)
-            even, latest = np.linalg.solve(overlaps + ridge * np.eye(k), pulls).T
-            mix = latest + even * (1 - latest.sum()) / even.sum()
-            np.matmul(mix.astype(self.dtype), self.values[:k], out=state)
+            if self.mirror is None:
+                self.pulled = product(self.half, product(self.reflected.T, self.half.T))
+            else:
+                self.pulled = product(self.mirror, self.reflected.T)
+            slot, last, k = self.held % _MEMORY, (self.held - 1) % _MEMORY, min(self.held + 1, _MEMORY)
+            found = sum(parallel_map(partial(self._record, slot, k), self.blocks), np.zeros(k))
+            if self.held > 1 and found[slot] > 4 * self.overlaps[last, last]:  # the mix overshot
+                mix, self.held = np.arange(last + 1) == last, 0
+            else:
+                self.overlaps[slot, :k] = self.overlaps[:k, slot] = found
+                mix, self.held = self._shortest(k, slot), self.held + 1
+            list(parallel_map(partial(self._mix, mix.astype(self.dtype)), self.blocks))
+
+    def _shortest(self, k: int, slot: int) -> np.ndarray:
+        overlaps = self.overlaps[:k, :k] / (np.trace(self.overlaps[:k, :k]) or 1)
+        ridge = 1e-8 if self.dtype is np.float64 else 1e-6
+        # The ridge pulls towards the latest step alone, so that a steady drift is not averaged away.
+        pulls = np.stack([np.ones(k), ridge * (np.arange(k) == slot)], axis=1)
+        even, latest = np.linalg.solve(overlaps + ridge * np.eye(k), pulls).T
+        return latest + even * (1 - latest.sum()) / even.sum()
 
     def read(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows of C, a subgradient of their norms, and the dual matrix with one row per target."""
