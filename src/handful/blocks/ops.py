@@ -101,9 +101,9 @@ def product(a: Rows, b: Rows) -> np.ndarray:
 def gram(rows: Rows) -> np.ndarray:
     """`product(rows, rows)`. Symmetry halves the work, and long rows are shared out by columns."""
     n, m = rows.shape
-    if is_sparse(rows) or (2 * m < n and n * n * m >= _FLOPS_PER_JOB):
+    if is_sparse(rows) or 2 * m < n or n * n * m < _FLOPS_PER_JOB:
         return product(rows, rows)
-    halves = spans(m, m if n * n * m < _FLOPS_PER_JOB else -(-m // 2))
+    halves = spans(m, -(-m // 2))
     return reduce(np.add, parallel_map(lambda span: inner(rows[:, span], rows[:, span]), halves))
 
 
