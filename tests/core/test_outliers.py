@@ -136,3 +136,18 @@ def test_small_clusters_in_a_long_tail_of_sizes_are_real():
     y = np.repeat(np.arange(400), 8 + (40_000 / np.arange(1, 401) ** 1.5).astype(int))
     X = rng.normal(0, 4, (400, 40))[y] + rng.normal(size=(len(y), 40))
     assert len(select(X, 20).outliers) <= 8
+
+
+@pytest.mark.parametrize(("distinct", "copies"), [(40, 100), (150, 20), (600, 4), (500, 40)])
+def test_copies_make_no_outliers(distinct, copies):
+    assert not len(select(np.tile(load_digits().data[:distinct], (copies, 1)), 10).outliers)
+
+
+@pytest.mark.parametrize("n", [300, 5000])
+@pytest.mark.parametrize("m", [3, 12, 40])
+def test_counts_make_no_outliers_but_a_huge_row_among_them_is_one(n, m):
+    rng = np.random.default_rng(m)
+    for X in (rng.integers(5, size=(n, m)), rng.poisson(0.2, (n, m))):
+        assert len(select(X, 5).outliers) <= n // 300
+        X[7] = 1000
+        assert select(X, 5).outliers[0] == 7

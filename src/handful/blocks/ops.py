@@ -72,9 +72,13 @@ def squared_norms(rows: Rows) -> Any:
 
 def inner(a: Rows, b: Rows) -> Any:
     """The dense matrix of inner products `a @ b.T`."""
-    if is_sparse(a) and is_sparse(b):
-        return (a @ b.T).toarray()
-    return a @ b.T
+    a, b = _unpacked(a), _unpacked(b)
+    return dense(a @ b.T)
+
+
+def _unpacked(rows: Rows) -> Rows:
+    """Well-filled sparse rows take little more room as dense ones, and multiply far faster."""
+    return rows.toarray() if is_sparse(rows) and 8 * rows.nnz > rows.shape[0] * rows.shape[1] else rows
 
 
 def product(a: Rows, b: Rows) -> np.ndarray:
@@ -83,6 +87,7 @@ def product(a: Rows, b: Rows) -> np.ndarray:
     flops = 2 * n * k * a.shape[1]
     if flops < _FLOPS_PER_JOB:
         return inner(a, b)
+    a, b = (a, _unpacked(b)) if n >= k else (_unpacked(a), b)
     out = np.empty((n, k), np.result_type(a.dtype, b.dtype))
 
     def fill(span: slice) -> None:

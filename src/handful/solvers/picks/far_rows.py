@@ -6,6 +6,7 @@ from handful.blocks.ops import Rows, is_sparse, squared_distances
 
 _MOST = 0.35  # a larger share of the rows is the data, not a tail
 _CONTEXT = 50  # spacings that set the scale of the tail below a gap
+_TIE, _STEP = 1e-5, 0.35  # in logs: what rounding leaves of a tie, and the step from 1 to the root of 2
 _DETAIL = 4096  # a longer tail is thinned
 
 
@@ -16,26 +17,39 @@ def gap_cut(scores: np.ndarray, n_suspects: int = 0) -> float:
     exponential with mean s / i. A gap is a spacing, or a short run of them, far beyond that mean, with s
     measured just below it. Of several gaps, the lowest counts.
 
-    `n_suspects` of the scores were chosen for being high, so they may all lie above the gap.
+    The last `n_suspects` scores were chosen for being high, so more of them may lie above the gap.
     """
+    fair = scores[: len(scores) - n_suspects]
     scores = scores[scores > 0]
     n = len(scores)
     most = min(int(_MOST * (n - n_suspects)) + n_suspects, n - 3)
+    if n_suspects:
+        most = min(most, int(np.count_nonzero(scores > np.median(fair))))
     if most < 1:
         return np.inf
     size = min(n, most + most // 8 + 2 * _CONTEXT)
     top = np.sort(np.partition(scores, n - size)[n - size :])[::-1]
-    above = 0
-    while above < most and (more := _rows_above_gap(top[above:], most - above, min(_CONTEXT, n // 3))):
+    logs, above = _untied(np.log(top, dtype=np.float64)), 0
+    while above < most and (more := _rows_above_gap(logs[above:], most - above, min(_CONTEXT, n // 3))):
         above += more  # then look again, as if those were not there
     return float(np.sqrt(top[above - 1]) * np.sqrt(top[above])) if above else np.inf
 
 
+def _untied(logs: np.ndarray) -> np.ndarray:
+    """Spread each run of equal values down towards the next. Copies and counts make ties, and without this
+    every step between two would be a gap."""
+    firsts = np.flatnonzero(np.diff(logs, prepend=np.inf) < -_TIE)
+    sizes = np.diff(firsts, append=len(logs))
+    steps = np.minimum(-np.diff(logs[firsts], append=-np.inf), _STEP) / sizes
+    places = np.arange(len(logs)) - np.repeat(firsts, sizes)
+    return np.repeat(logs[firsts], sizes) - places * np.repeat(steps, sizes)
+
+
 def _rows_above_gap(top: np.ndarray, most: int, context: int) -> int:
-    """How many of the decreasing `top` lie above its clearest gap; 0 if it has none."""
+    """How many of the decreasing logs `top` lie above its clearest gap; 0 if it has none."""
     best, window, step = 1.0, slice(0, 0), 1
     while True:  # a long tail is thinned evenly, which keeps its shape
-        logs = np.log(top[step - 1 :: step][: 2 * _DETAIL], dtype=np.float64)
+        logs = top[step - 1 :: step][: 2 * _DETAIL]
         sums = np.concatenate([[0], np.cumsum(np.arange(1, len(logs)) * -np.diff(logs))])
         for run in (1, 4, 16, 64):
             above = np.arange(max(1, 8 * (run - 1)), min(most // step, _DETAIL) + 1)
@@ -57,7 +71,7 @@ def _rows_above_gap(top: np.ndarray, most: int, context: int) -> int:
         if most <= step * _DETAIL:
             break
         step *= 16
-    return window.start + 1 + int(np.argmin(np.diff(np.log(top[window])))) if best > 1 else 0
+    return window.start + 1 + int(np.argmin(np.diff(top[window]))) if best > 1 else 0
 
 
 def _components(linked: np.ndarray) -> np.ndarray:

@@ -16,11 +16,16 @@ def convex_mixes(K: np.ndarray, P: np.ndarray, norms: np.ndarray, H: np.ndarray,
     """
     active, faces, work = np.arange(len(H)), H > 0, 0.0
     at_rest = np.ones(len(H), bool)  # at the best point of its face, as far as is known
-    for step in range(8 * len(K) + 8):
+    lowest = np.full(len(H), np.inf)
+    for _ in range(8 * len(K) + 8):
         mixes = H[active]
-        slopes = mixes @ K - P[active]
+        products = P[active]
+        slopes = mixes @ K - products
+        errors = np.einsum("ij,ij->i", slopes - products, mixes)
         slopes -= np.einsum("ij,ij->i", slopes, mixes)[:, None]
-        open_ = -2 * slopes.min(axis=1) > slack[active]
+        # A face that is no better than the last one means that only rounding is left.
+        open_ = (-2 * slopes.min(axis=1) > slack[active]) & ~(at_rest & (errors >= lowest[active]))
+        lowest[active[at_rest]] = errors[at_rest]
         if not open_.any():
             break
         active, mixes, slopes, faces, at_rest = (a[open_] for a in (active, mixes, slopes, faces, at_rest))
@@ -34,10 +39,8 @@ def convex_mixes(K: np.ndarray, P: np.ndarray, norms: np.ndarray, H: np.ndarray,
         room = np.divide(mixes, mixes - aims, out=np.ones_like(aims), where=aims < 0)
         length = room.min(axis=1, keepdims=True)
         faces &= (aims >= 0) | (room > length)
-        moved = np.where(faces, np.maximum(mixes + length * (aims - mixes), 0), 0)
-        H[active], at_rest = moved, length[:, 0] == 1
-        if step and at_rest.all() and np.abs(moved - mixes).max() < 1e-12:
-            break  # what is left is rounding
+        H[active] = np.where(faces, np.maximum(mixes + length * (aims - mixes), 0), 0)
+        at_rest = length[:, 0] == 1
     return work
 
 
@@ -59,7 +62,7 @@ def _on_faces(K: np.ndarray, P: np.ndarray, norms: np.ndarray, faces: np.ndarray
         Q -= shifts[:, :, None]
         Q -= shifts[:, None, :]
         Q *= used[:, :, None] & used[:, None, :]
-        Q[:, diagonal, diagonal] += 1e-11 * scale + ~used
+        Q[:, diagonal, diagonal] += 1e-11 * scale + 1e-13 * K.diagonal().max() + ~used
         mixes = np.linalg.solve(Q, used[:, :, None].astype(np.float64))[:, :, 0]
         aims[rows, corners] = mixes / mixes.sum(axis=1, keepdims=True)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from handful.blocks.distinct import distinct, fingerprints_among
+from handful.blocks.distinct import distinct, fingerprints, fingerprints_among
 from handful.blocks.nearest import oddness
 from handful.blocks.ops import Rows, gram, product, squared_distances, squared_norms
 from handful.blocks.source import RowSource
@@ -130,7 +130,8 @@ class _Reference:
         to_row = np.take_along_axis(self.squares, near, axis=1).astype(np.float64)
         K = (to_row[:, :, None] + to_row[:, None, :] - self.squares[near[:, :, None], near[:, None, :]]) / 2
         diagonal = np.arange(count)
-        K[:, diagonal, diagonal] = 1.05 * to_row + 1e-3 * to_row.max(axis=1, keepdims=True) + 1e-300
+        rounding = 100 * float(np.finfo(self.squares.dtype).eps) * self.floor**2 + 1e-300
+        K[:, diagonal, diagonal] = 1.05 * to_row + 1e-3 * to_row.max(axis=1, keepdims=True) + rounding
         return np.abs(np.linalg.solve(K, np.ones((n, count, 1))).sum(axis=(1, 2))) ** -0.5
 
 
@@ -212,7 +213,7 @@ def _examine_worst(
     a sudden change would look like a gap.
     """
     source, n = company.source, len(scores)
-    isolation, left = reference.isolation, reference.left
+    measures = [(reference.isolation, reference.left, fingerprints(reference.rows))]
     seen, grouped = np.zeros((2, n), bool)
     seen[positions] = True
     size = _SUSPECTS
@@ -221,11 +222,10 @@ def _examine_worst(
     step = max(256, (1 << 23) // (_REFERENCE if source.sparse else max(source.shape[1], _REFERENCE)))
     while True:
         size = min(n, max(size, at_least + at_least // 8 + _SUSPECTS))
-        batch = np.flatnonzero((scores >= np.partition(scores, n - size)[n - size]) & ~seen)
-        if not len(batch):
-            return positions, *reference.far(isolation, left, corners), grouped[positions]
+        batch = tail = np.flatnonzero((scores >= np.partition(scores, n - size)[n - size]) & ~seen)
         seen[batch] = True
-        tail = batch[np.argpartition(scores[batch], len(batch) // 8)[: len(batch) // 8 + 1]]
+        if len(batch):
+            tail = batch[np.argpartition(scores[batch], len(batch) // 8)[: len(batch) // 8 + 1]]
         if len(batch) > TOGETHER // 2:
             grouped[batch] = True
             grouped[company.thinned(batch)] = False
@@ -233,11 +233,16 @@ def _examine_worst(
             sampled = ranks * company.rng.random(len(batch)) < max(n // 128, TOGETHER // 2)
             batch = batch[np.argsort(-scores[batch])]
             batch = np.sort(batch[sampled | ~grouped[batch]])
-        found = [reference.examine(source.take(batch[span])) for span in spans(len(batch), step)]
+        for span in spans(len(batch), step) if len(batch) else []:
+            rows = source.take(batch[span])
+            measures.append((*reference.examine(rows), fingerprints(rows)))
         positions = np.concatenate([positions, batch])
-        isolation = np.concatenate([isolation, *(part[0] for part in found)])
-        left = np.concatenate([left, *(part[1] for part in found)])
-        beyond, isolated = reference.far(isolation, left, corners)
-        if size >= 0.4 * n or isolated[np.isin(positions, tail)].mean() < 0.02:
+        isolation, left, prints = map(np.concatenate, zip(*measures, strict=True))
+        _, firsts, sets = np.unique(prints, return_index=True, return_inverse=True)
+        once = np.sort(firsts)  # copies are judged as one
+        verdicts = reference.far(isolation[once], left[once], corners)
+        beyond, isolated = (verdict[np.searchsorted(once, firsts)[sets]] for verdict in verdicts)
+        last = isolated[np.isin(positions, tail)]
+        if size >= 0.4 * n or last.sum() <= 0.02 * len(last):
             return positions, beyond, isolated, grouped[positions]
         size *= 4
