@@ -215,3 +215,17 @@ def test_a_late_start_seeks_instead_of_decoding_up_to_it(tmp_path, monkeypatch):
     monkeypatch.setattr(Video, "decode", lambda video, packet: packets.append(1) or decode(video, packet))
     assert read(path, start=7.0).describe([0])[0]["frame"] == 175
     assert len(packets) < 80
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv"])
+@pytest.mark.parametrize("open_gop", [0, 1])
+def test_a_large_video_is_read_in_pieces_with_the_right_numbers(
+    tmp_path, thinned, monkeypatch, suffix, open_gop
+):
+    monkeypatch.setattr("handful.readers.video.numbering._PIECE_FRAMES", 30)
+    monkeypatch.setattr(scan, "Counted", None)  # no falling back to counting
+    options = {"x264-params": f"{B_FRAMES['x264-params']}:open-gop={open_gop}"}
+    (found,) = read(write_video(tmp_path / f"a.{suffix}", numbered(200), options=options), start=0.3).scans
+    assert found.frames == range(8, 200)
+    assert [number_in(picture_of(thumbnail)) for thumbnail in found.thumbnails] == found.numbers.tolist()
+    assert 0 < np.diff(found.numbers).min() <= np.diff(found.numbers).max() <= 4

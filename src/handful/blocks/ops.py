@@ -39,7 +39,7 @@ def to_host(values: Any) -> Any:
 
     if is_torch_array(values) or is_cupy_array(values):
         values = to_device(values, "cpu")
-    return np.from_dlpack(values)
+    return np.require(np.from_dlpack(values), requirements="W")  # read-only before NumPy 2.2
 
 
 def beside(rows: Rows, small: Any) -> Any:

@@ -7,6 +7,7 @@ may seek and leave frames undecoded, but only some files can be trusted with tha
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import av
@@ -17,6 +18,7 @@ from handful.readers.video.decoding import NO_PTS, Video
 HELD = 0.15  # seconds; a frame that stays up for longer must not be left out
 
 _CLOCK_RESET = 1.0  # seconds; timestamps that step back further than this have started again
+_PIECE_FRAMES, _MOST_PIECES = 120, 64
 _LISTED_CODECS, _LISTED_FORMATS = ("h264", "hevc"), ("mov", "matroska")
 
 
@@ -102,26 +104,42 @@ class Listed(Counted):
         self.first, last = np.searchsorted(times, [start, stop]).tolist()
         self.keyframes, self.times = np.flatnonzero(is_key), times[self.first : last]
         self.end = times[last - 1] + (durations[last - 1] * tick or 1 / video.rate)
+        self._numbers = {stamp: number for number, stamp in enumerate(self.pts.tolist())}
         self._references_only = references_only and np.diff(self.times).max(initial=0) <= HELD
 
-    def frames(self, video: Video) -> Iterator[Numbered]:
-        if not len(self.times):
+    def pieces(self) -> list[range]:
+        """The frames in the time range, cut at keyframes into stretches that decode side by side."""
+        stop, edges = self.first + len(self.times), [self.first]
+        least = max(_PIECE_FRAMES, len(self.times) // _MOST_PIECES)
+        for key in self.keyframes.tolist():
+            if edges[-1] + least <= key <= stop - least // 2:
+                edges.append(key)
+        return [range(*pair) for pair in pairwise([*edges, stop])]
+
+    def frames(self, video: Video, piece: range | None = None) -> Iterator[Numbered]:
+        piece = range(self.first, self.first + len(self.times)) if piece is None else piece
+        if not piece:
             return
         if self._references_only:
             video.codec.skip_frame = "NONREF"
-        if len(earlier := self.keyframes[self.keyframes <= self.first]) > 2:
-            video.container.seek(int(self.pts[earlier[-2]]), stream=video.stream)  # some seeks land late
-        numbers = {stamp: number for number, stamp in enumerate(self.pts.tolist())}
+        key = int(self.keyframes[self.keyframes <= piece.start].max(initial=0))
+        if key:
+            video.container.seek(int(self.pts[key]), stream=video.stream)
         previous = -1
         for frame in video.frames():
-            number = numbers.get(frame.pts, -1)
-            skipped = number > max(previous + 1, self.first)
-            if video.damaged or number <= previous or (skipped and not self._references_only):
+            number = self._numbers.get(frame.pts, -1)
+            skipped = number > max(previous + 1, piece.start)
+            # Only a seek that lands late skips its keyframe.
+            if (
+                video.damaged
+                or number <= previous
+                or (skipped and (previous < 0 or not self._references_only))
+            ):
                 raise Unlisted
-            if number >= self.first + len(self.times):
+            if number >= piece.stop:
                 return
-            if number >= self.first:
+            if number >= piece.start:
                 yield Numbered(number, self.times[number - self.first], frame)
             previous = number
-        if video.damaged or previous < self.first:
+        if video.damaged or previous < piece.start:
             raise Unlisted

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -17,7 +18,7 @@ from handful.errors import InputError
 from handful.progress import track
 from handful.readers import cache
 from handful.readers.items import ReadOptions
-from handful.readers.media import CORES
+from handful.readers.media import CORES, in_threads
 from handful.readers.video.decoding import FrameIndex, Video, View, open_video
 from handful.readers.video.numbering import HELD, Counted, Listed, Numbered, Unlisted
 from handful.readers.video.thumbnails import shrink_frames
@@ -108,31 +109,31 @@ def _scan_file(path: Path, options: ReadOptions, room: int) -> dict[str, Any]:
         pixels = video.codec.width * video.codec.height
         large = expected > _THINNED_FRAMES and expected * max(pixels, _LEAST_PIXELS) > _THINNED_PIXELS
         thin = large and not options.embeddings
-        if start or (thin and video.codec.has_b_frames):
+        if start or large:
             with suppress(Unlisted):
                 listed = Listed(video, start, stop, references_only=thin)
 
-    def scan(numbering: Counted) -> dict[str, Any]:
-        with open_video(path, threads=min(2 * CORES, 16)) as video:
+    def look(frames_of: Callable[[Video], Iterator[Numbered]], threads: int) -> _Piece | None:
+        with open_video(path, threads=min(threads, 16)) as video:
             if pixels >= _ROUGH_PIXELS:
                 video.codec.options = {"skip_loop_filter": "all"}
-            progress = iter(track(count(), f"reading {path.name}", expected or None, "frame"))
-            frames = _watched(numbering.frames(video), room, progress)
-            return _scan(video, numbering, _thinned(frames) if thin else frames, options.crop)
+            return _look(video, _thinned(frames_of(video)) if thin else frames_of(video), options.crop)
 
+    stage = f"reading {path.name}"
     if listed:
+        _check_room(len(listed.times), room)
+        pieces = [partial(listed.frames, piece=piece) for piece in listed.pieces()]
+        threads = 1 if len(pieces) > CORES else 2 * CORES // len(pieces)
         with suppress(Unlisted):
-            return scan(listed)
-    return scan(Counted(start, stop))
+            found = in_threads(partial(look, threads=threads), pieces)
+            return _joined(listed, list(track(found, stage, len(pieces), "piece")))
+    counted, progress = Counted(start, stop), iter(track(count(), stage, expected or None, "frame"))
+    return _joined(counted, [look(lambda video: _watched(counted.frames(video), room, progress), 2 * CORES)])
 
 
 def _watched(frames: Iterator[Numbered], room: int, progress: Iterator[int]) -> Iterator[Numbered]:
-    """Count the frames, decoded or not, against the limit and on the progress bar."""
-    first, done = None, -1
-    for numbered in frames:
-        first = numbered.number if first is None else first
-        while done < numbered.number - first:
-            done = next(progress)
+    """Count the frames against the limit and on the progress bar."""
+    for numbered, done in zip(frames, progress, strict=False):
         _check_room(done + 1, room)
         yield numbered
 
@@ -151,9 +152,17 @@ def _thinned(frames: Iterator[Numbered]) -> Iterator[Numbered]:
         yield passed
 
 
-def _scan(
-    video: Video, numbering: Counted, numbered: Iterator[Numbered], crop: tuple[int, int, int, int] | None
-) -> dict[str, Any]:
+class _Piece(NamedTuple):
+    numbers: list[int]
+    thumbnails: np.ndarray
+    detail: np.ndarray
+    view: View
+    damaged: bool
+
+
+def _look(
+    video: Video, numbered: Iterator[Numbered], crop: tuple[int, int, int, int] | None
+) -> _Piece | None:
     numbers: list[int] = []
 
     def pictures() -> Iterator[av.VideoFrame]:
@@ -162,15 +171,20 @@ def _scan(
             yield frame
 
     frames = pictures()
-    first = next(frames, None)
-    if first is None:
+    if (first := next(frames, None)) is None:
+        return None
+    view = View.of(video, first, crop)
+    return _Piece(numbers, *shrink_frames(first, frames, view), view, video.damaged)
+
+
+def _joined(numbering: Counted, found: list[_Piece | None]) -> dict[str, Any]:
+    pieces = [piece for piece in found if piece]
+    if not pieces:
         if not len(numbering.pts):
             raise InputError("none of its frames can be decoded")
         lasts = f", as it ends at {numbering.end:g} s" if numbering.end <= numbering.start else ""
         raise InputError(f"it has no frame in the time range{lasts}")
-
-    view = View.of(video, first, crop)
-    thumbnails, detail = shrink_frames(first, frames, view)
+    numbers, thumbnails, detail, (view, *_), damaged = zip(*pieces, strict=True)
     left, top, right, bottom = view.box
     return {
         "pts": np.array(numbering.pts),
@@ -178,9 +192,9 @@ def _scan(
         "first": numbering.first,
         "times": np.array(numbering.times),
         "end": round(min(numbering.end, numbering.stop), 6),
-        "numbers": np.array(numbers),
-        "thumbnails": thumbnails,
-        "detail": detail,
+        "numbers": np.concatenate(numbers),
+        "thumbnails": thumbnails[0] if len(pieces) == 1 else np.concatenate(thumbnails),
+        "detail": np.concatenate(detail),
         "size": np.array([right - left, bottom - top])[:: -1 if view.transpose else 1],
-        "damaged": video.damaged,
+        "damaged": any(damaged),
     }
