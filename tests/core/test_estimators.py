@@ -150,3 +150,21 @@ def test_sparse_codes_solve_the_lasso():
     code = Rule("sparse", rows[1:], np.array([0]), True, 0.05).sparse_codes(rows[:1] @ rows[1:].T, steps=2000)
     lasso = Lasso(0.05 / 12, fit_intercept=False, tol=1e-10, max_iter=10**5).fit(rows[1:].T, rows[0])
     assert code[0] == pytest.approx(lasso.coef_, abs=1e-3)
+
+
+def test_merging_needs_the_same_columns_and_batches_the_same_metric():
+    frame = pd.DataFrame(blobs(m=3)[0], columns=list("abc"))
+    model = RepresentativeSelector(3).fit(frame)
+    with pytest.raises(ValueError, match="same columns"):
+        model.merge(RepresentativeSelector(3).fit(frame[list("cba")]))
+    assert len(model.merge(RepresentativeSelector(3).fit(frame)).labels_) == 0
+    with pytest.raises(ValueError, match="metric cannot change"):
+        model.set_params(metric="cosine").partial_fit(frame)
+
+
+def test_a_full_hull_does_not_freeze_the_first_batch():
+    X, y = blobs(2400, 10, 8)
+    model = RepresentativeSelector(11, mode="spanning")
+    for label in range(8):
+        model.partial_fit(X[y == label])
+    assert len(set(model.indices_ // 300)) >= 6

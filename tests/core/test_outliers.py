@@ -151,3 +151,32 @@ def test_counts_make_no_outliers_but_a_huge_row_among_them_is_one(n, m):
         assert len(select(X, 5).outliers) <= n // 300
         X[7] = 1000
         assert select(X, 5).outliers[0] == 7
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("n", [900, 3000])
+def test_a_loose_cluster_beside_a_tight_one_is_real(n, seed):
+    rng = np.random.default_rng(seed)
+    X = np.vstack([rng.normal(size=(n, 3)), rng.normal(80, 10, (n // 4, 3))])
+    assert select(X, 2, random_state=seed).weights.min() >= n // 4 - 5
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_junk_that_lies_close_by_chance_takes_no_pick(seed):
+    rng = np.random.default_rng(seed)
+    X = np.vstack([rng.normal(size=(2000, 2)), rng.uniform(-1000, 1000, (30, 2))])
+    assert select(X, 10).indices.max() < 2000
+
+
+@pytest.mark.parametrize(("n", "m"), [(500, 1), (5000, 2), (5000, 4)])
+def test_a_huge_row_among_a_few_repeated_ones(n, m):
+    X = np.random.default_rng(0).integers(2, size=(n, m)).astype(float)
+    X[9, 0] = 1e6
+    assert select(X, 2).outliers.tolist() == [9]
+
+
+def test_a_heavy_row_is_a_group():
+    X, weights = np.random.default_rng(0).normal(size=(500, 4)), np.full(500, 0.1)
+    X[0], X[1], weights[0] = 30, -30, 20
+    found = select(X, 2, sample_weight=weights)
+    assert (0 in found.indices, found.outliers.tolist()) == (True, [1])

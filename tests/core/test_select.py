@@ -227,3 +227,29 @@ def test_same_picks_on_any_number_of_threads_and_settings_restored(mode, k):
             results.append(select(X, k, mode=mode).indices.tolist())
             assert threadpool_info() == before
     assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("noise", [0.001, 0.01, 0.1])
+def test_an_automatic_k_finds_the_corners_of_a_noisy_simplex(noise):
+    rng = np.random.default_rng(0)
+    X = rng.dirichlet(np.ones(4), 1000) @ rng.normal(size=(4, 20)) + rng.normal(0, noise, (1000, 20))
+    assert len(select(X, mode="spanning")) == 4
+
+
+def test_a_huge_constant_column_changes_nothing():
+    X, y = blobs()
+    assert len(set(y[select(np.column_stack([X, np.full(len(X), 1.7e18)]), 6).indices])) == 6
+
+
+def test_a_mask_of_zeros_and_ones():
+    X, y = blobs()
+    assert 0 not in y[select(X, 12, exclude=(y == 0).astype(int)).indices]
+
+
+def test_a_selection_refuses_other_data_and_row_numbers():
+    X, _ = blobs()
+    found = select(X, 3)
+    with pytest.raises(InputError, match="made from 600"):
+        found.take(X[1:])
+    with pytest.raises(InputError, match="not a row"):
+        found.members(9)

@@ -185,3 +185,8 @@ def test_a_cluster_keeps_its_blocks_and_survives_losing_a_worker(client, data, t
         passes[0].join()
     assert found.indices.tolist() == expected.indices.tolist()
     assert np.array_equal(found.labels, expected.labels)
+
+
+def test_the_kept_columns_of_files(tmp_path, data):
+    model = handful.ColumnSelector(3)
+    assert np.array_equal(model.fit_transform(shards(data[0], tmp_path)), data[0][:, model.get_support()])

@@ -9,6 +9,7 @@ import numpy as np
 
 from handful.blocks.inputs import is_dask
 from handful.blocks.ops import namespace
+from handful.blocks.source import RowSource
 from handful.errors import InputError
 
 
@@ -66,7 +67,9 @@ def is_count(value: Any, least: int = 1) -> bool:
 
 
 def take_columns(X: Any, positions: np.ndarray) -> Any:
-    """Some columns of a Dask or device array or a Dask frame, which stay where they are."""
+    """Some columns of a row source, or of Dask or device data, which stay where they are."""
+    if isinstance(X, RowSource):
+        return X.reduce(lambda block, start: (block[:, positions],), [np.concatenate])[0]
     if is_dask(X):
         return X.iloc[:, positions.tolist()] if hasattr(X, "columns") else X[:, positions]
     xp = namespace(X)

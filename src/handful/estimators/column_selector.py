@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from handful.blocks.inputs import is_dask, is_device_array
+from handful.blocks.source import RowSource
 from handful.blocks.threads import own_threads
 from handful.errors import HandfulWarning, InputError
 from handful.estimators.column_options import Labels, is_count, take_columns
@@ -166,7 +167,7 @@ class ColumnSelector(SelectorMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Any:
         """The kept columns, in the order of the input. Dask and device data stay where they are."""
-        if not (is_dask(X) or is_device_array(X)):
+        if not (is_dask(X) or is_device_array(X) or isinstance(X, RowSource)):
             return super().transform(X)
         positions = self.get_support(indices=True)
         validated_source(self, X, reset=False)

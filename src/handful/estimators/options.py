@@ -47,7 +47,10 @@ def per_row(name: str, values: Any, n_rows: int) -> np.ndarray:
 def row_positions(name: str, rows: Any, n_rows: int) -> np.ndarray:
     """Positions, each once and in the order given, from positions or a mask."""
     array = np.asarray([] if rows is None else sorted(rows) if isinstance(rows, set | frozenset) else rows)
-    if array.dtype == bool:
+    ones = (
+        array.shape == (n_rows,) and n_rows > 2 and array.dtype.kind in "iu" and np.isin(array, (0, 1)).all()
+    )
+    if array.dtype == bool or ones:
         return np.flatnonzero(per_row(name, array, n_rows))
     if array.ndim > 1 or (array.size and array.dtype.kind not in "iu"):
         raise InputError(f"{name} must be row positions (whole numbers) or a mask with one value per row")

@@ -136,7 +136,11 @@ def _by_label(
         return choice
     listed = ", ".join(short[:5]) + (f" and {len(short) - 5:,} more" if len(short) > 5 else "")
     return replace(
-        choice, notes=(*choice.notes, f"Some labels have fewer distinct rows to pick than k: {listed}.")
+        choice,
+        notes=(
+            *choice.notes,
+            f"Some labels have fewer distinct rows than k, apart from outliers and excluded ones: {listed}.",
+        ),
     )
 
 

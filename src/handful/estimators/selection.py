@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from handful.errors import InputError
+
 if TYPE_CHECKING:
     from handful.drawing.figure import Figure
 
@@ -49,10 +51,15 @@ class Selection:
         """The picked entries of `data`, which has one per row. A data frame keeps its type and index."""
         from handful.blocks.inputs import take_original
 
+        n = data.shape[0] if hasattr(data, "shape") else len(data)
+        if isinstance(n, int) and n != len(self.labels):  # a Dask frame does not know its length
+            raise InputError(f"the data has {n:,} rows, but the selection was made from {len(self.labels):,}")
         return take_original(data, self.indices)
 
     def members(self, pick: int) -> np.ndarray:
         """Row positions that the pick at position `pick` of `indices` stands for, nearest first."""
+        if not 0 <= pick < len(self):
+            raise InputError(f"pick is a position in indices, from 0 to {len(self) - 1}, not a row: {pick}")
         rows = np.flatnonzero(self.labels == pick)
         return rows[np.argsort(self.distances[rows], kind="stable")]
 

@@ -13,7 +13,7 @@ from handful.errors import InputError
 from handful.estimators.select import MIN_GROUP_SIZE, select, source_for
 from handful.estimators.selection import Selection
 from handful.estimators.stream import FAVOR_OLD, Change, Stream
-from handful.estimators.validation import validated_source
+from handful.estimators.validation import check_mergeable, validated_source
 from handful.solvers.picks.choose import nearest_of
 
 
@@ -34,8 +34,8 @@ class RepresentativeSelector(BaseEstimator):
     indices_ : the picks' positions among all rows seen, most important first.
     representatives_ : those rows.
     weights_, errors_ : as in `Selection`, over all rows seen.
-    labels_, outliers_, outlier_scores_ : as in `Selection`, for the rows of the latest call.
-    selection_ : the latest `Selection`.
+    labels_, outliers_, outlier_scores_ : as in `Selection`, for the latest batch; empty after `merge`.
+    selection_ : the `Selection`, or None after a second batch.
     history_ : for each batch, `n_rows` and the positions `added` to and `removed` from the picks.
     """
 
@@ -99,6 +99,7 @@ class RepresentativeSelector(BaseEstimator):
 
     def merge(self, other: "RepresentativeSelector") -> Self:
         """Take in a selector that was fitted on other rows, which are numbered after this one's."""
+        check_mergeable(self, other)
         stream = self._current_stream()
         return self._follow(stream, stream.merge(other._current_stream()))
 
@@ -107,6 +108,9 @@ class RepresentativeSelector(BaseEstimator):
             check_is_fitted(self)
         if self.per_class or self._stream is None:
             raise InputError("picks per class cannot be updated; keep one selector for each class")
+        for name in ("mode", "metric", "outliers", "min_group_size"):
+            if getattr(self, name) != getattr(self._stream, name):
+                raise InputError(f"{name} cannot change between batches; call fit to start again")
         self._stream.k, self._stream.favor_old = self.n_representatives, self.favor_old
         return self._stream
 
@@ -115,7 +119,8 @@ class RepresentativeSelector(BaseEstimator):
         return self._store(selection, stream.rows[np.searchsorted(stream.positions, selection.indices)])
 
     def _store(self, selection: Selection, rows: Any) -> Self:
-        self.selection_, self.representatives_ = selection, rows
+        self.selection_ = selection if len(self.history_) < 2 else None
+        self.representatives_ = rows
         self.indices_, self.weights_, self.errors_ = selection.indices, selection.weights, selection.errors
         self.labels_, self.outliers_ = selection.labels, selection.outliers
         self.outlier_scores_ = selection.outlier_scores

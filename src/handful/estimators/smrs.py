@@ -18,7 +18,7 @@ from handful.blocks.threads import own_threads
 from handful.errors import HandfulWarning, InputError
 from handful.estimators.smrs_settings import DEFAULT_ALPHA, Settings
 from handful.estimators.smrs_stream import Held, join
-from handful.estimators.validation import validated_source
+from handful.estimators.validation import check_mergeable, validated_source
 from handful.solvers.smrs.data import FAR, LOST, Data
 from handful.solvers.smrs.pool import Solution
 from handful.solvers.smrs.ranking import leading_rows, row_sparsity
@@ -133,14 +133,10 @@ class SMRS(BaseEstimator):
     @own_threads()
     def merge(self, other: SMRS) -> Self:
         """Take in a model fitted on other rows, whose positions then follow this one's."""
-        check_is_fitted(self)
-        check_is_fitted(other)
+        check_mergeable(self, other)
         self._check_streamable()
         if self._settings() != other._settings():
             raise InputError("only models with the same parameters can be merged")
-        names = [list(getattr(model, "feature_names_in_", ())) for model in (self, other)]
-        if self.n_features_in_ != other.n_features_in_ or (all(names) and names[0] != names[1]):
-            raise InputError("only models fitted on the same columns can be merged")
         return self._extend(other._held, is_batch=False)
 
     def _check_streamable(self) -> None:

@@ -118,9 +118,9 @@ class Stream:
         request = make_request(1, self.mode, None, None, None, self.outliers, self.min_group_size)
         include, picks = (np.searchsorted(other.positions, rows) for rows in (other.included, other.picks))
         batch = source_for(other.rows, self.metric)
-        return announced(
-            self._absorb(batch, other.n_seen, other._ledger, replace(request, include=include), picks)
-        )
+        found = self._absorb(batch, other.n_seen, other._ledger, replace(request, include=include), picks)
+        per_row = ("labels", "distances", "outliers", "outlier_scores")  # they cover only its retained rows
+        return announced(replace(found, **{name: getattr(found, name)[:0] for name in per_row}))
 
     def _absorb(
         self, batch: RowSource, n_new: int, ledger: _Ledger, request: Request, start: np.ndarray

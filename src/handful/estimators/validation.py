@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from handful.blocks.inputs import as_source, is_dask, is_device_array
 from handful.blocks.source import RowSource
@@ -34,6 +34,19 @@ def validated_source(estimator: BaseEstimator, X: Any, *, reset: bool) -> RowSou
     except ValueError as error:
         raise error if isinstance(error, InputError) else InputError(_one_line(error)) from None
     return source
+
+
+def check_mergeable(model: BaseEstimator, other: Any) -> None:
+    """Refuse to merge `other` into `model` unless it is of the same class and saw the same columns."""
+    if type(other) is not type(model):
+        raise InputError(
+            f"a {type(model).__name__} merges only with another, not with {type(other).__name__}"
+        )
+    check_is_fitted(model)
+    check_is_fitted(other)
+    names = [list(getattr(fitted, "feature_names_in_", ())) for fitted in (model, other)]
+    if model.n_features_in_ != other.n_features_in_ or (all(names) and names[0] != names[1]):
+        raise InputError("only models fitted on the same columns can be merged")
 
 
 def _outline(X: Any, source: RowSource) -> Any:

@@ -59,9 +59,9 @@ def settle(source: RowSource) -> RowSource:
         source.refuse_non_finite()
     shift = None
     if not is_sparse(rows):
-        shift = np.sort(rows[:: max(1, len(rows) // 32)], axis=0)
-        shift = shift[len(shift) // 4 : len(shift) - len(shift) // 4].mean(axis=0)
-        shift = shift.astype(np.float32).astype(np.float64) if np.abs(shift).max() < 1e30 else shift
+        middle = np.sort(rows[:: max(1, len(rows) // 32)], axis=0)
+        middle = middle[len(middle) // 4 : len(middle) - len(middle) // 4]
+        shift = np.clip(middle.mean(axis=0), middle[0], middle[-1])  # exact for a constant column
         values = rows = rows - shift
     size = float(np.abs(values).max(initial=0))
     scale = 1.0 if not size or 2**-20 < size < 2**20 else 2.0 ** -max(np.frexp(size)[1], -1000)
@@ -118,6 +118,8 @@ def choose(source: RowSource, request: Request, rng: np.random.Generator) -> Cho
 def _survey(source: RowSource, request: Request, rng: np.random.Generator) -> Survey:
     """Rows of no weight are left out, and score 0."""
     weights, counts, corners = request.weights, request.counts, request.mode == "extreme"
+    if weights is not None:  # a heavy row counts as many
+        counts = np.maximum(1 if counts is None else counts, weights / np.median(weights[weights > 0]))
     with np.errstate(over="ignore", invalid="ignore"):
         if weights is None or weights.all():
             found = survey(source, counts, request.min_group_size, corners, rng)
@@ -175,8 +177,10 @@ def _automatic_k(sample: Sample, request: Request, rng: np.random.Generator) -> 
     most = min(auto_k.MOST, n_free, n_free if repeated else len(sample) // 2 + 1)
     if most < 2:
         return most
-    errors = (typical_curve if request.mode == "typical" else spanning_curve)(sample, most, rng)
-    return auto_k.knee(np.append(errors, errors[-1]) if repeated and most == n_free else errors)
+    # A hull holds all of the noise once it reaches the rank, and that last step is no structure.
+    curve, noise = (typical_curve, 1e-9) if request.mode == "typical" else (spanning_curve, 5e-3)
+    errors = curve(sample, most, rng)
+    return auto_k.knee(np.append(errors, errors[-1]) if repeated and most == n_free else errors, noise)
 
 
 def label(

@@ -54,6 +54,8 @@ class Company:
 
     def ungrouped(self, rows: np.ndarray) -> np.ndarray:
         """Those of `rows` that form no real group among themselves."""
+        if not len(rows):
+            return rows
         step = TOGETHER if len(rows) <= 4 * TOGETHER else TOGETHER // 4
         if len(rows) > step:  # put rows that are close to each other in the same chunk
             pivots = self.source.take(rows[:: len(rows) // 64])

@@ -96,6 +96,14 @@ def nearer_share(rows: Rows) -> float:
     return 0.65 if _width(rows) >= 32 else 0.5  # in few dimensions, scattered rows come close by chance
 
 
+def _beyond_chance(size: float, total: float, share: float, width: float) -> bool:
+    """Whether `size` of `total` scattered rows would seldom lie within `share` of their distance, by the
+    Chernoff bound on the Poisson count of one row's neighbours."""
+    others, expected = size - 1, max(total * float(share) ** width, 1e-300)
+    surprise = others * np.log(max(others, 1) / expected) - others + expected
+    return bool(others > expected and surprise > np.log(total) + 4)
+
+
 def real_groups(
     rows: Rows, away: np.ndarray, counts: np.ndarray, spacing: float, min_size: int
 ) -> list[np.ndarray]:
@@ -103,7 +111,7 @@ def real_groups(
 
     `away` is each row's distance from the rest of the data. Rows are a group if they are
     - dense: linked by steps of at most `spacing`, as ordinary rows are; or
-    - compact: much nearer to each other than to the rest; or
+    - compact: much nearer to each other than to the rest, and more so than chance would make them; or
     - structured: nearer to each other than to the rest, at distances more varied than noise has.
     """
     rows = rows.astype(np.float64)
@@ -114,7 +122,10 @@ def real_groups(
     width, nearer = _width(rows), nearer_share(rows)
 
     def compact(pairs: np.ndarray, members: np.ndarray) -> bool:
-        return bool(np.median(pairs) < nearer * np.median(away[members]))
+        share = np.median(pairs) / np.median(away[members])
+        return bool(
+            share < nearer and _beyond_chance(counts[members].sum(), counts[loose].sum(), share, width)
+        )
 
     def structured(pairs: np.ndarray, members: np.ndarray) -> bool:
         return bool(width >= 32 and pairs.std() > 3 * pairs.mean() / np.sqrt(2 * width))

@@ -24,6 +24,7 @@ _SUSPECTS = 128  # in the first batch; each further batch is four times the size
 _BASIS = 256
 _WIDE = 32  # with fewer columns, distance tells all
 _NEIGHBOURS = 8
+_FEW = 24  # distinct rows
 _ISOLATED = 1.3  # times the median distance to the neighbours
 
 
@@ -85,6 +86,12 @@ class _Reference:
             self.span = _Span(rows[self.calm[:basis]])
             self.left = self.span.left(rows)
             self.left[self.calm[:basis]] = self.span.own_left()
+
+    def apart_from(self, far: np.ndarray) -> Rows:
+        """The rows that are neither `far` nor among far ones, as the middle of a loose cluster is."""
+        reach = self.closest[:, : min(_NEIGHBOURS, len(far) // 4 + 1)][:, -1]
+        clear = ~far & (self.squares[far].min(axis=0, initial=np.inf) > reach)
+        return self.rows[np.flatnonzero(clear if 2 * clear.sum() > len(far) else ~far)]
 
     def anchors(self, count: int) -> np.ndarray:
         """Calm rows: one from each cluster that is far from those so far, then random ones."""
@@ -150,6 +157,10 @@ def survey(
     if not np.isfinite(4 * squared_norms(rows)).all():
         raise Overflow
     firsts, sets = distinct(fingerprints_among(rows))
+    copies = np.bincount(sets)
+    common = copies >= max(2, min_size * len(positions) / n)
+    if len(firsts) < _FEW and common.sum() > 1 and copies[common].sum() > 0.9 * len(positions):
+        return _among_few_values(Company(source, rows[firsts[common]], 0.0, counts, min_size, rng))
     if len(firsts) < 4:
         if n > _WHOLE and not np.isfinite(oddness(source, rows[:1], None)[0]).all():
             raise Overflow
@@ -157,7 +168,7 @@ def survey(
     # Fewer than `min_size` rows must not vouch for each other.
     rank = max(2, -(-(min_size - 1) * len(positions) // n))
     reference = _Reference(rows[firsts], rank, _BASIS, rng)
-    ordinary = reference.rows[np.flatnonzero(reference.ordinary)]
+    ordinary = reference.apart_from(~reference.ordinary)
     company = Company(source, ordinary, _ISOLATED * reference.spacing, counts, min_size, rng)
     if n <= _WHOLE:
         scores = _relative(reference.unexplained())
@@ -176,11 +187,21 @@ def survey(
         far, isolated = np.sort(examined[beyond & ~grouped]), examined[isolated & ~grouped]
     if not len(isolated):
         return Survey(scores, isolated)
-    company = replace(company, ordinary=reference.rows[np.flatnonzero(~beyond[: len(firsts)])])
+    company = replace(company, ordinary=reference.apart_from(beyond[: len(firsts)]))
     alone = np.intersect1d(company.ungrouped(far), isolated)
     if n > _WHOLE and len(alone):
         alone = replace(company, spacing=reference.spacing).unattached(alone, scores)
     return Survey(scores, alone)
+
+
+def _among_few_values(company: Company) -> Survey:
+    """Data that mostly repeats a few rows has no tail to judge by, so far means ten times their width."""
+    width = float(np.sqrt(squared_distances(company.ordinary, company.ordinary).max())) or 1.0
+    distances = np.sqrt(oddness(company.source, company.ordinary, None)[0])
+    if not np.isfinite(distances.max()):
+        raise Overflow
+    far, company = np.flatnonzero(distances > 10 * width), replace(company, spacing=width)
+    return Survey((1 + distances / width).astype(np.float32), company.ungrouped(company.thinned(far)))
 
 
 def _rough_scores(source: RowSource, reference: _Reference, positions: np.ndarray) -> np.ndarray:

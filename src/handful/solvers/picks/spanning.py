@@ -1,5 +1,7 @@
 """Spanning picks: the rows whose affine hull leaves the least variance (eq. 6), by the exchange engine."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from handful.blocks.nearest import Hull
@@ -65,6 +67,9 @@ def spanning(sample: Sample, k: int, rng: np.random.Generator, loyalty: float = 
             tol=1e-5 * variance / energy if len(slots) > 256 else 1e-12,
             max_rounds=12 if k <= 256 else 4,
         )
+        if len(sample.start) and energy - found.gains.sum() < 1e-6 * variance:
+            # Nearly any rows span the data, so the earlier picks would stay however much of it is new.
+            return spanning(replace(sample, start=sample.start[:0]), k, rng)
         chosen = atoms[found.picks]
         picks = chosen[n_fixed:]
         if size == len(slots) or refill == _REFILLS or len(picks) < k:
