@@ -108,3 +108,41 @@ def test_odd_names_work_and_stay_text(run):
     assert "猫 &lt;script&gt;" in page
     assert "<script" not in page
     assert Image.open(Path("结果 1", manifest["contact_sheet"])).width > 400
+
+
+def test_labelled_pictures_stay_with_their_labels(run):
+    samples.photos("photos")
+    for pick in run("pick photos -k 3 -o b --json").manifest["picks"][:2]:
+        Path("b", pick["file"]).with_suffix(".txt").write_text("label")
+    before = samples.snapshot("b/picks")
+    for _ in range(2):
+        assert run("pick photos -k 1 -o b --json").manifest["picks"][0]["file"].startswith("picks-2/")
+        assert samples.snapshot("b/picks") == before
+
+
+def test_a_record_of_earlier_batches_is_not_forgotten(run):
+    samples.table("t.csv")
+    assert run("pick t.csv -k 2 -o a").code == run("pick t.csv -k 1 -o other").code == 0
+    for _ in range(2):  # trying a batch again forgets nothing
+        assert run("pick t.csv -k 2 --after a -o b").code == 0
+    before = samples.snapshot("b")
+    for command in ("pick t.csv", "pick t.csv --after other", "pick t.csv --state s", "columns t.csv"):
+        assert run(f"{command} -k 2 -o b").refused("--after b")
+    assert samples.snapshot("b") == before
+
+
+def test_every_batchs_export_stays_whatever_names_it(run):
+    samples.table("t.csv")
+    exports = {}
+    for after in ("", "--after C/picks.csv", "--after C", "--after C/selection.json"):
+        file = Path("C", run(f"pick t.csv -k 3 -o C {after} --json").manifest["picks"][0]["file"])
+        assert file not in exports
+        exports[file] = file.read_bytes()
+    assert all(file.read_bytes() == content for file, content in exports.items())
+
+
+def test_a_state_cannot_take_an_outputs_name(run):
+    samples.table("t.csv")
+    for name in ("", "picks.csv", "labels.npy", "report.html", "picks/s", "picks-2.csv"):
+        assert run(f"pick t.csv -k 2 -o out --state out/{name}").refused("needs another name")
+    assert run("pick t.csv -k 2 -o out --state out/picks.handful").code == 0

@@ -161,7 +161,7 @@ def test_spelled_numbers():
         "12,34,567": 1234567,
         "1E3": 1e3,
     }
-    spelled |= {"1,234": 1234, "1-2": np.nan, "A12": np.nan, "5k": np.nan, "1.2.3": np.nan}
+    spelled |= {"1,234": 1234, "1-2": np.nan, "A12": np.nan, "5k": 5000, "5m": np.nan, "1.2.3": np.nan}
     np.testing.assert_array_equal(read_numbers(pl.Series(list(spelled))), list(spelled.values()))
 
 

@@ -94,3 +94,27 @@ def test_own_embeddings_replace_the_columns(tmp_path):
     items = read(path, embeddings=tmp_path / "e.npy")
     np.testing.assert_array_equal(items.features, vectors)
     assert items.locate(["007"]) == [6]
+
+
+@pytest.mark.parametrize("name", ["id", "line"])
+def test_a_list_holds_ids_even_if_they_are_ignored(name, tmp_path):
+    path = save_columns(tmp_path / "a.csv", **{name: range(1, 21), "x": np.arange(20) / 3})
+    assert read(path, ignore=(name,)).locate(["3", "7"]) == [2, 6]
+
+
+def test_numbers_that_may_be_indices_or_a_columns_values_are_refused(tmp_path):
+    items = read(save_columns(tmp_path / "a.csv", customer=range(3, 63, 3), x=np.arange(20) / 3))
+    with pytest.raises(InputError, match="'index' or its 'customer'"):
+        items.locate(["3", "6"])
+    assert items.locate(["3", "7"]) == [3, 7]
+    assert items.locate(["3", "60"]) == [0, 19]
+    assert items.locate([{"cells": {"index": "6"}}]) == [6]
+    assert items.locate([{"cells": {"customer": "6"}}]) == [1]
+
+
+def test_an_edited_row_is_found_by_its_id_but_another_tables_row_is_not(tmp_path):
+    items = read(save(tmp_path / "a.csv", [HEADER, *customers()]))
+    known = items.describe([4, 9])
+    known[0]["cells"]["city"] = "Bergen"
+    assert items.locate(known) == [4, 9]
+    assert read(save(tmp_path / "b.csv", [HEADER, *customers(seed=1)])).locate(known) == [None, None]

@@ -13,8 +13,8 @@ import numpy as np
 
 import handful
 from handful.errors import HandfulWarning, InputError
+from handful.jobs.inputs import is_table
 from handful.readers.items import Items, ReadOptions
-from handful.readers.suffixes import kind_of
 from handful.readers.tables import column_encoders, open_table, table_items
 from handful.readers.tabular.encoders import Ignored, Words
 from handful.report.columns import write_columns
@@ -105,7 +105,7 @@ def rank_columns(
             k = len(first) if k == "auto" else k
         selector = handful.ColumnSelector(k, include=first, exclude=never, groups=groups, standardize=True)
         selector.fit(items.features)
-    notes = list(dict.fromkeys([*items.notes, *(str(warning.message) for warning in caught)]))
+    notes = list(dict.fromkeys([*map(str, items.notes), *(str(warning.message) for warning in caught)]))
 
     reasons = unused | {name: str(reason) for name, reason in selector.reasons_.items()}
     dropped = {name: reasons[name] for name in uses if name in reasons}
@@ -137,7 +137,7 @@ def _check(path: Path, k: object, method: str, n_components: int | None, constra
         raise InputError('n_components applies only to the method "jspca"')
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
-    if not path.is_dir() and kind_of(path) != "table":
+    if not path.is_dir() and not is_table(path):
         raise InputError(f"{path} is not a table (.csv, .tsv, .parquet, .jsonl or .xlsx)")
 
 

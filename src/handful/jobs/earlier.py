@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from handful.errors import InputError
+from handful.jobs.inputs import is_table
 from handful.ledger import MANIFEST
 from handful.readers.items import Items
 from handful.readers.suffixes import kind_of, walk
@@ -68,14 +69,8 @@ class Earlier:
         """Whether the earlier result was written to `folder`."""
         return folder is not None and folder.resolve() == self.path.resolve()
 
-    def exported(self) -> list[Path]:
-        """The files that were written for the earlier picks."""
-        return [
-            self.path / known["file"] for known in self.known if isinstance(known, dict) and "file" in known
-        ]
 
-
-def read_earlier(path: Path) -> Earlier:
+def read_earlier(path: Path, of_table: bool = False) -> Earlier:
     """Read an output folder, its manifest, a folder of images, a table, or a text file of one item a line."""
     if path.is_dir():
         if (path / MANIFEST).exists():
@@ -87,7 +82,7 @@ def read_earlier(path: Path) -> Earlier:
         raise InputError(f"{path}: no such file or folder")
     if path.suffix.lower() == ".json":
         return _from_manifest(path)
-    if kind_of(path) == "table":
+    if kind_of(path) == "table" or (of_table and is_table(path)):
         from handful.jobs.kept import whole_rows
         from handful.readers.tables import open_table
 

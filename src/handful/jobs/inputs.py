@@ -10,7 +10,7 @@ from importlib import import_module
 from pathlib import Path
 
 from handful.errors import InputError
-from handful.readers.items import Items, ReadOptions
+from handful.readers.items import Items, Loss, ReadOptions
 from handful.readers.suffixes import KINDS, kind_of, walk
 
 _READERS = {
@@ -22,7 +22,7 @@ _READERS = {
 }
 _OPTIONS = {
     "array": set(),
-    "images": {"model", "embeddings", "by", "crop"},
+    "images": {"model", "embeddings", "by"},
     "table": {"model", "embeddings", "by", "text_column", "ignore"},
     "text": {"model", "embeddings", "by"},
     "video": {"model", "embeddings", "by", "start", "end", "crop"},
@@ -47,6 +47,8 @@ class Inputs:
         given = set(options.record())
         for name in sorted(given - _OPTIONS[self.kind]):
             raise InputError(f"--{name.replace('_', '-')} does not apply to {WORDS[self.kind]}")
+        if self.kind != "table" and options.by not in (None, "folder"):
+            raise InputError(f"{WORDS[self.kind]} have no column {options.by!r}; they take only --by folder")
         for name in sorted(given & {"model", "ignore"}) if "embeddings" in given else ():
             raise InputError(f"--{name} does not apply with --embeddings, which gives the features")
         if {"ignore", "text_column"} <= given:
@@ -67,20 +69,35 @@ def classify(paths: Sequence[Path]) -> Inputs:
         raise InputError("there is no input")
     first_of_kind: dict[str, Path] = {}
     notes = []
-    distinct = list({path.resolve(): path for path in paths}.values())
-    for path in distinct:
+    found = []
+    for path in {path.resolve(): path for path in paths}.values():
         if path.is_dir():
             kind, others = _folder_kind(path)
             notes += [
-                f"{path} also holds {WORDS[other]} ({n:,}), which were left out." for other, n in others
+                Loss(f"{path} also holds {WORDS[other]} ({n:,}), which were left out.") for other, n in others
             ]
         else:
             kind = _file_kind(path)
+        files = Inputs(kind, [path]).files() if kind == "text" else []
+        if files and all(map(is_table, files)):
+            kind = "table"
+            found += files
+        else:
+            found.append(path)
         first_of_kind.setdefault(kind, path)
     if len(first_of_kind) > 1:
         mix = " and ".join(f"{WORDS[kind]} ({path})" for kind, path in first_of_kind.items())
         raise InputError(f"the inputs mix {mix}; give one kind at a time")
-    return Inputs(kind, distinct, tuple(notes))
+    return Inputs(kind, found, tuple(notes))
+
+
+def is_table(file: Path) -> bool:
+    """Whether its name says so, or it is a `.txt` file of tab-separated cells, as spreadsheets save them."""
+    if file.suffix.lower() != ".txt":
+        return kind_of(file) == "table"
+    from handful.readers.tabular.delimited import is_tab_separated
+
+    return is_tab_separated(file)
 
 
 def _file_kind(path: Path) -> str:
@@ -99,7 +116,8 @@ def _file_kind(path: Path) -> str:
 def _folder_kind(folder: Path) -> tuple[str, list[tuple[str, int]]]:
     """Its kind, and the counts of other kinds. Text files beside others are taken for notes or labels."""
     counts = Counter(map(kind_of, walk(folder)))
-    found = sorted((kind for kind in KINDS if counts[kind]), key=lambda kind: (kind == "text", -counts[kind]))
+    found = [kind for kind in KINDS if counts[kind]]
+    found.sort(key=lambda kind: (kind == "text", -counts[kind], kind != "video"))  # a video may have a poster
     if not found:
         raise InputError(f"{folder}: this folder holds no images, videos, tables, text files or .npy files")
     return found[0], [(kind, counts[kind]) for kind in found[1:] if kind != "text"]

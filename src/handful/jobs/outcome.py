@@ -79,7 +79,7 @@ class Outcome:
             "outliers": [entry.record for entry in self.outliers],
             "skipped": [asdict(file) for file in self.items.skipped],
             "errors": [float(f"{error:.6g}") for error in self.selection.errors],
-            "notes": [*self.notes, *self.items.notes],
+            "notes": [*self.notes, *map(str, self.items.notes)],
         }
 
 

@@ -17,10 +17,9 @@ from handful.jobs.choose import Settings, choose, notes_not_warnings
 from handful.jobs.earlier import Earlier, read_earlier
 from handful.jobs.inputs import WORDS, classify
 from handful.jobs.outcome import Outcome, Overview, arrange, describe
-from handful.ledger import MANIFEST
-from handful.readers.items import Items, ReadOptions
-from handful.report import page
-from handful.report.folder import ResultFolder, check_folder, new_manifest
+from handful.ledger import read_manifest
+from handful.readers.items import Items, Loss, ReadOptions
+from handful.report.folder import ResultFolder, check_folder, exported_files, is_result_path, new_manifest
 from handful.report.names import item_name
 from handful.report.page import count
 
@@ -123,7 +122,7 @@ def pick(
     scheduler : the address of a Dask scheduler whose workers can read the `.npy` input.
 
     Raises `InputError` for input that cannot be used or an option that does not apply to it. Warns with
-    `HandfulWarning` of skipped files, or of fewer picks than k.
+    `HandfulWarning` of input that went unused, or of fewer picks than k.
     """
     paths = [Path(inputs)] if isinstance(inputs, str | os.PathLike) else [Path(path) for path in inputs]
     folder = None if out is None else Path(out)
@@ -145,9 +144,8 @@ def pick(
     _refuse_together("--state", state, {"--after": after, "--by": by, "--scheduler": scheduler})
     _refuse_together("--mode smrs", mode == "smrs" or None, {"--after": after, "--by": by, "--state": state})
     if folder is not None:
-        check_folder(folder)
-        taken = {(folder / name).resolve() for name in ("", MANIFEST, page.NAME)}
-        if state is not None and Path(state).resolve() in taken:
+        check_folder(folder, continues=after is not None)
+        if state is not None and is_result_path(Path(state), folder):
             raise InputError(f"the result goes to {state}, so the state file needs another name")
     keep = [*paths, *(Path(path) for path in (embeddings, after) if path is not None)]
 
@@ -157,11 +155,14 @@ def pick(
         with add_batch(Path(state), source, options, settings) as outcome:
             manifest = _write(outcome, paths, options, folder, keep)
     else:
-        earlier = None if after is None else read_earlier(Path(after))
+        earlier = None if after is None else read_earlier(Path(after), of_table=source.kind == "table")
         outcome = pick_items(source.read(options), settings, earlier, folder, scheduler)
-        if earlier is not None and earlier.is_in(folder):
-            keep += earlier.exported()
-        manifest = _write(outcome, paths, options, folder, keep)
+        continues = False
+        if earlier is not None and folder is not None:
+            continues = earlier.is_in(folder) or _remembers(outcome, folder)
+            if earlier.path.resolve().is_relative_to(folder.resolve()):
+                keep += exported_files(folder)
+        manifest = _write(outcome, paths, options, folder, keep, continues)
     _warn(outcome)
     return PickResult(manifest, outcome.labels, outcome.selection, folder)
 
@@ -202,6 +203,14 @@ def pick_items(
     )
 
 
+def _remembers(outcome: Outcome, folder: Path) -> bool:
+    """Whether `outcome` complements all that the result in `folder` did, as when a batch is tried again."""
+    previous = read_manifest(folder) or {}
+    if previous.get("kind") != outcome.items.kind or not previous.get("earlier"):
+        return False
+    return set(outcome.items.locate(previous["earlier"])) <= {entry.position for entry in outcome.earlier}
+
+
 def _refuse_together(option: str, value: object, others: dict[str, object]) -> None:
     for other, given in others.items():
         if value is not None and given is not None:
@@ -209,7 +218,12 @@ def _refuse_together(option: str, value: object, others: dict[str, object]) -> N
 
 
 def _write(
-    outcome: Outcome, paths: list[Path], options: ReadOptions, out: Path | None, keep: list[Path]
+    outcome: Outcome,
+    paths: list[Path],
+    options: ReadOptions,
+    out: Path | None,
+    keep: list[Path],
+    continues: bool = False,
 ) -> dict[str, Any]:
     outcome.fields = {"inputs": [str(path) for path in paths], **outcome.fields}
     outcome.fields["settings"] |= options.record()
@@ -217,12 +231,12 @@ def _write(
         return new_manifest(outcome.manifest())
     from handful.jobs.present import write_outcome
 
-    with ResultFolder(out, keep) as folder:
+    with ResultFolder(out, keep, continues) as folder:
         return write_outcome(outcome, folder)
 
 
 def _warn(outcome: Outcome) -> None:
-    notes = list(outcome.notes)
+    notes = [*outcome.notes, *(note for note in outcome.items.notes if isinstance(note, Loss))]
     if skipped := outcome.items.skipped:
         notes.append(f"Skipped {count(len(skipped), 'file')}, such as {skipped[0].path}: {skipped[0].reason}")
     for note in notes:

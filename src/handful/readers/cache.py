@@ -17,7 +17,7 @@ import numpy as np
 
 MAX_BYTES = 4 * 2**30
 
-_LAYOUT = 1  # raise it whenever a descriptor changes
+_LAYOUT = 2  # raise it whenever a descriptor changes
 _OURS = re.compile(r"handful-\w+\.(npz|part)")
 
 

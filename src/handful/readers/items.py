@@ -41,6 +41,10 @@ class ReadOptions:
         )
 
 
+class Loss(str):
+    """A note that part of the input went unused. Unlike a routine note, it is also a warning."""
+
+
 @dataclass(frozen=True)
 class Skipped:
     """A file that could not be read."""

@@ -10,9 +10,9 @@ from handful.readers.arrays import load_embeddings
 from handful.readers.items import ColumnUse, Items, ReadOptions
 from handful.readers.suffixes import walk
 from handful.readers.tabular.encoders import Encoder, Ignored, Words
-from handful.readers.tabular.features import encode, feature_ranges, group_labels
+from handful.readers.tabular.features import encode, feature_ranges, group_column, group_labels
 from handful.readers.tabular.formats import Source
-from handful.readers.tabular.infer import A_NAME, AN_ID, adapt_encoders, infer_encoders, named_as_id
+from handful.readers.tabular.infer import adapt_encoders, infer_encoders
 from handful.readers.tabular.rows import TableItems
 from handful.readers.tabular.store import Table
 from handful.readers.text import text_items
@@ -57,8 +57,8 @@ def read_tables(paths: Sequence[Path], options: ReadOptions) -> Items:
 def column_encoders(table: Table, options: ReadOptions) -> list[Encoder]:
     """An encoder for every column, in the table's order."""
     left_out = {table.require(name): "ignored, as asked" for name in options.ignore}
-    if options.by is not None:
-        left_out[table.require(options.by)] = "groups the rows"
+    if by := group_column(table, options.by):
+        left_out[by] = "groups the rows"
     if options.encoding:
         if "columns" not in options.encoding:
             raise InputError("the earlier batches were not read from the columns of a table")
@@ -83,17 +83,14 @@ def table_items(table: Table, encoders: Sequence[Encoder], options: ReadOptions)
         reasons = ", ".join(f"{encoder.name!r} ({encoder.use})" for encoder in encoders[:5]) or "it has none"
         raise InputError(f"no column is left to compare rows by: {reasons}; for words, use --text-column")
     ranges = feature_ranges(encoders)
-    ids = [encoder.name for encoder in encoders if encoder.use == AN_ID]
-    groups = None if options.by is None else group_labels(table, table.require(options.by))
+    groups = group_labels(table, options.by)
     return TableItems(
         features=encode(table, encoders),
         groups=groups,
         encoding=options.encoding or {"columns": [encoder.to_json() for encoder in encoders]},
-        notes=table.notes,
+        notes=list(table.notes),
         columns=[ColumnUse(encoder.name, encoder.use, ranges[encoder.name]) for encoder in encoders],
         table=table,
-        id_column=next(filter(named_as_id, ids), ids[0] if ids else None),
-        name_column=next((encoder.name for encoder in encoders if encoder.use == A_NAME), None),
     )
 
 
@@ -103,16 +100,15 @@ def _embedded_rows(table: Table, options: ReadOptions) -> TableItems:
     encoding = {"embeddings": features.shape[1]}
     if options.encoding and options.encoding != encoding:
         raise InputError("these embeddings are not of the kind that the earlier batches had")
-    by = None if options.by is None else table.require(options.by)
+    by = group_column(table, options.by)
     unused = "ignored: the embeddings are used instead"
     return TableItems(
         features=features,
-        groups=None if by is None else group_labels(table, by),
+        groups=group_labels(table, options.by),
         encoding=encoding,
-        notes=table.notes,
+        notes=list(table.notes),
         columns=[
             ColumnUse(name, "groups the rows" if name == by else unused, range(0)) for name in table.names
         ],
         table=table,
-        id_column=next(filter(named_as_id, table.names), None),
     )

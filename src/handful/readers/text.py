@@ -14,8 +14,9 @@ from handful.errors import InputError
 from handful.progress import track
 from handful.readers.arrays import load_embeddings
 from handful.readers.items import ColumnUse, Items, ReadOptions
+from handful.readers.media import list_files
 from handful.readers.tabular.cells import as_text
-from handful.readers.tabular.features import group_labels
+from handful.readers.tabular.features import group_column, group_labels
 from handful.readers.tabular.formats import Source
 from handful.readers.tabular.rows import TableItems, find_rows
 from handful.readers.tabular.store import Table
@@ -59,8 +60,8 @@ class TextItems(TableItems):
 
 
 def read_texts(paths: Sequence[Path], options: ReadOptions) -> Items:
-    """Read each line of the files that is not blank."""
-    return text_items(Table([Source(path, "lines") for path in paths]), "text", options)
+    """Read each line that is not blank, of the files and of the text files in the folders."""
+    return text_items(Table([Source(file, "lines") for file in list_files(paths, "text")]), "text", options)
 
 
 def text_items(table: Table, column: str, options: ReadOptions) -> TextItems:
@@ -70,12 +71,11 @@ def text_items(table: Table, column: str, options: ReadOptions) -> TextItems:
     )
     if blank.all():
         raise InputError(f"column {column!r} holds no text")
-    groups, uses = None, {}
+    groups, uses = group_labels(table, options.by), {}
     if table.sources[0].format != "lines":
         uses = dict.fromkeys(table.names, "ignored: only the text is compared")
-        if options.by is not None:
-            by = table.require(options.by)
-            groups, uses[by] = group_labels(table, by), "groups the texts"
+        if by := group_column(table, options.by):
+            uses[by] = "groups the texts"
     features, encoding, use = _features(table, column, options)
     notes = [f"Texts that are blank and stand for nothing: {blank.sum():,}."] if blank.any() else []
     return TextItems(

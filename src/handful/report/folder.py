@@ -6,6 +6,7 @@ import hashlib
 import itertools
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -20,6 +21,13 @@ from handful.ledger import MANIFEST, own_files, read_manifest
 
 FORMAT = 1
 
+_RESULT_NAME = re.compile(
+    r"(picks|labels|outliers|report|selection|contact.sheet)(-\d+)?"
+    r"(\.(csv|tsv|txt|jsonl?|parquet|xlsx|npy|html|jpg))?",
+    re.IGNORECASE,
+)
+_REDRAWN = ("report", "contact_sheet", "labels_file", "outliers_file")
+
 
 def file_digest(path: Path, n_bytes: int = sys.maxsize) -> str:
     """A short fingerprint of the file, or of its first `n_bytes`."""
@@ -31,8 +39,11 @@ def file_digest(path: Path, n_bytes: int = sys.maxsize) -> str:
     return digest.hexdigest()[:16]
 
 
-def check_folder(path: Path) -> None:
-    """Refuse, before any work is done, a folder that a result cannot go into."""
+def check_folder(path: Path, continues: bool = False) -> None:
+    """Refuse, before any work is done, a folder that a result cannot go into.
+
+    A record of earlier batches may be replaced only by a result that `continues` it.
+    """
     nearest = next(folder for folder in [path, *path.absolute().parents] if os.path.lexists(folder))
     if not nearest.is_dir():
         raise InputError(f"cannot write into {path}: {nearest} is not a folder")
@@ -42,6 +53,26 @@ def check_folder(path: Path) -> None:
         raise InputError(
             f"{path / MANIFEST} is not handful's and would be lost; choose another output folder"
         )
+    if not continues and (read_manifest(path) or {}).get("earlier"):
+        raise InputError(
+            f"{path} records earlier batches, which this run would forget; "
+            f"continue them with handful pick --after {path}, or choose another folder with -o"
+        )
+
+
+def is_result_path(path: Path, folder: Path) -> bool:
+    """Whether a result in `folder` may need `path` for itself."""
+    path, folder = path.resolve(), folder.resolve()
+    if folder.is_relative_to(path):
+        return True
+    return path.is_relative_to(folder) and bool(_RESULT_NAME.fullmatch(path.relative_to(folder).parts[0]))
+
+
+def exported_files(folder: Path) -> list[Path]:
+    """The files that hold the picks of the result in `folder`, and of the batches kept with it."""
+    manifest = read_manifest(folder) or {}
+    redrawn = {folder / manifest[key] for key in _REDRAWN if key in manifest}
+    return [file for file in own_files(folder) if file not in redrawn]
 
 
 class ResultFolder:
@@ -49,11 +80,12 @@ class ResultFolder:
 
     The previous result's files are those that its manifest lists and that nobody has edited since. All else
     is the user's, and a new file whose name is taken gets another, such as `picks-2.csv`. Files at or under
-    a path in `keep`, such as the inputs of this run, stay too.
+    a path in `keep`, such as the inputs of this run, stay too, and so does a whole subfolder that holds a
+    file of the user's, such as a label beside its picture.
     """
 
-    def __init__(self, path: Path, keep: Iterable[Path] = ()) -> None:
-        check_folder(path)
+    def __init__(self, path: Path, keep: Iterable[Path] = (), continues: bool = False) -> None:
+        check_folder(path, continues)
         self.path = path = path.resolve()
         inside = {kept for kept in map(Path.resolve, keep) if path in kept.parents}
         ours = {
@@ -61,6 +93,9 @@ class ResultFolder:
             for file, digest in own_files(path).items()
             if file.resolve() == file and file.is_file() and file_digest(file) == digest
         }
+        for folder in {file.parent for file in ours} - {path}:
+            if any(file not in ours and not file.name.startswith(".") for file in _files_under(folder)):
+                inside.add(folder)
         self._kept = {file: digest for file, digest in ours.items() if inside & {file, *file.parents}}
         self._stale = ours.keys() - self._kept.keys()
 

@@ -8,6 +8,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
@@ -75,6 +76,21 @@ def text_encoding(path: Path) -> str:
 
 def open_text(path: Path, encoding: str, newline: str | None = None) -> IO[str]:
     return io.TextIOWrapper(open_bytes(path), encoding, newline=newline)
+
+
+def is_tab_separated(path: Path) -> bool:
+    """Whether nearly all of the first rows have one number of cells between tabs. An indent makes no cell."""
+    with suppress(OSError, UnicodeError, InputError, csv.Error):  # the reader will say what is wrong
+        with open_text(path, text_encoding(path), newline="") as file:
+            lines = [line for line in file.readlines(_HEAD_BYTES)[: 10 * HEAD_ROWS] if line.strip()]
+        if 2 * sum("\t" in line.strip() for line in lines) <= max(len(lines), 2):
+            return False
+        for quoting in (csv.QUOTE_NONE, csv.QUOTE_MINIMAL):
+            widths = Counter(map(len, csv.reader(lines, delimiter="\t", quoting=quoting)))
+            [(width, n_rows)] = widths.most_common(1)
+            if width > 1 and n_rows >= max(0.9 * widths.total(), 2):
+                return True
+    return False
 
 
 def read_delimited(path: Path, dialect: Dialect, notes: list[str]) -> Iterator[pl.DataFrame]:

@@ -10,6 +10,7 @@ import numpy as np
 from handful.blocks.threads import parallel_map
 from handful.errors import InputError
 from handful.progress import track
+from handful.readers.media import folder_names
 from handful.readers.tabular import store
 from handful.readers.tabular.cells import distinct, labels, name_key
 from handful.readers.tabular.encoders import Encoder
@@ -68,8 +69,20 @@ def gather_rows(parts: Iterable[np.ndarray], n_rows: int) -> np.ndarray:
         return np.memmap(file, np.float32, "r", shape=(n_rows, first.shape[1]))
 
 
-def group_labels(table: Table, name: str) -> np.ndarray:
-    """Each row's value in the column `name`, in the first spelling that the table has of it."""
+def group_column(table: Table, by: str | None) -> str | None:
+    """The column that `--by` names. "folder" means each file's folder, unless a column has that name."""
+    if by is None or by == "folder":
+        return by and table.find(by)
+    return table.require(by)
+
+
+def group_labels(table: Table, by: str | None) -> np.ndarray | None:
+    """Each row's folder, or its value in the column `by`, in the first spelling that the table has of it."""
+    if by is None:
+        return None
+    if (name := group_column(table, by)) is None:
+        folders = folder_names([source.path for source in table.sources])
+        return np.repeat(np.array(folders, dtype=object), table.rows_per_source())
     numbers: dict[str, int] = {}
     spelled: list[str] = []
     codes = []

@@ -15,6 +15,7 @@ from urllib.parse import unquote
 import polars as pl
 
 from handful.errors import InputError
+from handful.readers.items import Loss
 from handful.readers.tabular.delimited import Dialect, open_text, read_delimited, text_encoding
 from handful.readers.tabular.layout import HEAD_ROWS, check_width, data_rows, find_layout, unique_names
 
@@ -166,8 +167,8 @@ def _read_sheet(path: Path, notes: list[str]) -> Iterator[pl.DataFrame]:
     largest = max(sheet.height * sheet.width for sheet in sheets)
     sheet = next(sheet for sheet in sheets if 4 * sheet.height * sheet.width >= largest)
     check_width(sheet.width, path)
-    if len(sheets) > 1:
-        notes.append(f"Of the {len(sheets)} sheets of {path}, {sheet.name!r} was read.")
+    if others := ", ".join(repr(other.name) for other in sheets if other is not sheet and other.height):
+        notes.append(Loss(f"Only the sheet {sheet.name!r} of {path} was read, not {others}."))
     rows = sheet.to_python(preserve_errors=True)
     above = sheet.start[0] if sheet.start else 0
     layout = find_layout([[]] * above + [list(map(_sheet_cell, row)) for row in rows[:HEAD_ROWS]], path)

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from handful.errors import InputError
+from handful.readers.items import Loss
 from handful.readers.tabular.cells import as_text, distinct, is_blank, labels
 from handful.readers.tabular.dates import read_dates
 from handful.readers.tabular.encoders import (
@@ -25,7 +26,7 @@ from handful.readers.tabular.encoders import (
     centre_and_scale,
     read_vectors,
 )
-from handful.readers.tabular.numbers import read_numbers
+from handful.readers.tabular.numbers import FACTORS, MAGNITUDE, read_numbers
 from handful.readers.tabular.spelling import Spelling, spellings
 from handful.readers.tabular.store import Table
 from handful.readers.tfidf import UNSPACED, Vocabulary
@@ -40,10 +41,17 @@ _CODE_NAME = re.compile(
     r"(^|[\W_])(zip|zip.?code|postcode|postal.?code|phone)$|^unnamed: 0$|^__index_level_0__$", re.IGNORECASE
 )
 _COUNTER_NAME = re.compile(r"^(index|row|#)$|[\W_](number|key)$|(^|[\W_])(no|nr)\.?$", re.IGNORECASE)
+_QUANTITY_NAME = re.compile(
+    r"(^|[\W_])(rank|ranking|score|rating|age|count|amount|price|cost|total|size|depth|height|width|length"
+    r"|distance|altitude|elevation|area|volume|weight|mass|dose|speed|temp|temperature|pressure|angle|duration"
+    r"|frequency|wavelength|quantity|percent)s?($|[\W_])|[\W_]([kcmnu]?m|ft|[km]?g|ml|m?s|sec|k?hz|deg|pct|%)\W?$",
+    re.IGNORECASE,
+)
 _LIST_START = re.compile(r"\s*\[\s*-?[0-9.]")
 _TIME_NAME = re.compile(r"date|time|day|year", re.IGNORECASE)
 _COMPACT_DATES = 1900_01_01, 2100_12_31
 _MOST_WORDS = 1_000
+_NOTABLE = 0.02  # the share of a column's cells that may be unreadable without a warning
 
 
 def named_as_id(name: str) -> bool:
@@ -76,6 +84,11 @@ def adapt_encoders(table: Table, earlier: Sequence[Encoder]) -> list[Encoder]:
         cells, spelling = table.sample.get_column(encoder.name), spelled.get(encoder.name)
         kind = type(encoder).__name__.lower()
         if (
+            encoder.unit in FACTORS and as_text(cells).str.contains(MAGNITUDE).any()
+        ):  # a state took it for a unit
+            factor, encoder.unit = FACTORS[encoder.unit], ""
+            encoder.centre, encoder.scale = factor * encoder.centre, factor * encoder.scale
+        if (
             spelling
             and spelling.kind == kind
             and (spelling.unit or encoder.unit) == (encoder.unit or spelling.unit)
@@ -89,6 +102,8 @@ def adapt_encoders(table: Table, earlier: Sequence[Encoder]) -> list[Encoder]:
                 f"column {encoder.name!r} held {kind}s{f' in {encoder.unit}' if encoder.unit else ''} "
                 f"in the earlier batches, but now holds {as_text(cells).filter(odd)[0]!r}"
             )
+        if odd.any():
+            _note_unreadable(table, encoder.name, int(odd.sum()), as_text(cells).filter(odd)[0])
     return encoders
 
 
@@ -115,8 +130,15 @@ def _encoder(table: Table, name: str, spelling: Spelling | None) -> Encoder:
         use += f"; {_share(len(values) - len(finite), len(values))} blank"
     if spelling.unreadable:
         use += f", counting unreadable cells such as {spelling.example[:40]!r}"
+        _note_unreadable(table, name, spelling.unreadable, spelling.example)
     kind = Date if spelling.kind == "date" else Number
     return kind(name, use, *centre_and_scale(finite), len(finite) < len(values), way, spelling.unit)
+
+
+def _note_unreadable(table: Table, name: str, count: int, example: str) -> None:
+    if count >= _NOTABLE * len(table.sample):
+        cells = f"{_share(count, len(table.sample))} of the cells in column {name!r}"
+        table.notes.append(Loss(f"{cells}, such as {example[:40]!r}, cannot be read and count as blanks."))
 
 
 def _share(count: int, total: int) -> str:
@@ -138,9 +160,14 @@ def _counts_rows(name: str, values: np.ndarray, table: Table) -> bool:
         return False
     if _COUNTER_NAME.search(name) or (name == "column 1" and table.names[1] != "column 2"):
         return True
-    if values.max() - values.min() >= 1.5 * len(table):
+    extent, steps = values.max() - values.min(), np.diff(values)
+    scattered = extent >= len(table) and 0.1 < (steps > 0).mean() < 0.9  # with gaps, and in no order
+    if (
+        extent >= 1.5 * len(table)
+        or scattered
+        or _QUANTITY_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+    ):
         return False
-    steps = np.diff(values)
     years = 1800 <= values.min() <= values.max() <= 2200
     counts = (steps > 0).all() if values.min() in (0, 1) else len(values) >= 10 and (steps == 1).all()
     return not years and (len(values) > 200 or bool(counts))

@@ -106,6 +106,13 @@ class _Head:
         if not self.numeric and above and 2 * len(self.rows[above[-1]]) > len(self.common) + 1:
             return above[-1]
         rest = [self.rows[i] for i in self.order if i > top]
+        if not self.numeric:
+            row = self.rows[top]
+            below = [other for other in rest if other != row]
+            recurs = [any(other.get(j) == cell for other in below) for j, cell in row.items()]
+            if top - 1 in above and (any(recurs) or (_has_prose(row) and not _has_prose(self.rows[top - 1]))):
+                return top - 1
+            return None if len(row) > 1 and any(recurs) and (all(recurs) or _has_prose(row)) else top
         return None if _is_data(self.rows[top], self.numeric, rest) else top
 
 
@@ -116,7 +123,7 @@ def find_layout(rows: Sequence[Row], source: object) -> Layout:
         raise InputError(f"{source} is empty")
     top = head.header()
     if top is None:
-        start = next(filter(head.numbers, head.order))
+        start = next(filter(head.numbers, head.order), head.widest())
         return Layout(unique_names([""] * head.width), start, notes=[f"{source} has no header row."])
     header = list(rows[top])
     if len(header) == head.width - 1 == head.common[-1]:
@@ -133,6 +140,10 @@ def find_layout(rows: Sequence[Row], source: object) -> Layout:
 def _mostly_numbers(cells: list[str]) -> bool:
     found = [bool(_NUMBER.fullmatch(cell)) for cell in cells if cell.casefold() not in BLANKS]
     return 2 * sum(found) > len(found)
+
+
+def _has_prose(row: dict[int, str]) -> bool:
+    return any(len(cell.split()) >= 4 for cell in row.values())
 
 
 def _is_data(row: dict[int, str], numeric: list[int], rest: list[dict[int, str]]) -> bool:

@@ -1,4 +1,4 @@
-"""Numbers as people write them: `1,234.5`, `1.234,5`, `1 234,5`, `(17)`, `17-`, `$12`, `12 kg`."""
+"""Numbers as people write them: `1,234.5`, `1.234,5`, `1 234,5`, `(17)`, `17-`, `$12`, `12 kg`, `9.2M`."""
 
 from __future__ import annotations
 
@@ -15,6 +15,9 @@ _PARTS = (
 )
 _WITH_POINT = r"^([0-9]*|[1-9][0-9]{0,2}([,'’ ][0-9]{2,3})*[,'’ ][0-9]{3})(\.[0-9]+)?$"
 _WITH_COMMA = r"^([0-9]*|[1-9][0-9]{0,2}([.'’ ][0-9]{3})+)(,[0-9]+)?$"
+# Only in this case and against the digits: `12m` and `300 K` are more often metres and kelvins.
+MAGNITUDE = r"([0-9])(k|K|M|B|bn)\b"
+FACTORS = {"k": 1e3, "m": 1e6, "b": 1e9, "bn": 1e9}
 
 
 def plain_numbers(cells: pl.Series) -> np.ndarray | None:
@@ -28,16 +31,20 @@ def plain_numbers(cells: pl.Series) -> np.ndarray | None:
 def readings(texts: pl.Series) -> pl.DataFrame:
     """Each text's value if the decimal mark is a point (`.`) and if it is a comma (`,`), and its `unit`."""
     parts = tidy(texts).str.to_lowercase().str.replace_all("[−–]", "-").str.extract_groups(_PARTS)
-    digits = pl.col("digits")
+    digits, unit = pl.col("digits"), pl.col("unit").fill_null("")
+    scaled = pl.lit(texts.str.contains(MAGNITUDE)) & unit.is_in(list(FACTORS))
+    factor = pl.when(scaled).then(unit.replace_strict(FACTORS, default=1.0)).otherwise(1.0)
     sign = pl.when((pl.col("before") + pl.col("after")).str.contains("[(-]")).then(-1.0).otherwise(1.0)
 
     def value(mark: str, valid: str) -> pl.Expr:
         bare = digits.str.replace_all(f"[^0-9{mark}]", "").str.replace(",", ".", literal=True)
         number = (bare + pl.col("power").fill_null("")).cast(pl.Float64, strict=False)
-        return pl.when(digits.str.contains(valid)).then(sign * number).alias(mark)
+        return pl.when(digits.str.contains(valid)).then(sign * factor * number).alias(mark)
 
     return parts.struct.unnest().select(
-        value(".", _WITH_POINT), value(",", _WITH_COMMA), pl.col("unit").fill_null("")
+        value(".", _WITH_POINT),
+        value(",", _WITH_COMMA),
+        pl.when(scaled).then(pl.lit("")).otherwise(unit).alias("unit"),
     )
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +14,9 @@ import polars as pl
 
 from handful.errors import InputError
 from handful.readers.items import Items
-from handful.readers.tabular.cells import brief
+from handful.readers.tabular.cells import as_text, brief
 from handful.readers.tabular.export import write_rows
+from handful.readers.tabular.infer import A_NAME, AN_ID, infer_encoders, named_as_id
 from handful.readers.tabular.store import Table
 
 if TYPE_CHECKING:
@@ -30,8 +33,6 @@ class TableItems(Items):
     noun = "row"
 
     table: Table
-    id_column: str | None = None
-    name_column: str | None = None  # one whose values mostly differ, such as file names
 
     def describe(self, positions: Sequence[int]) -> list[dict[str, Any]]:
         rows = self._cells(positions)
@@ -59,15 +60,92 @@ class TableItems(Items):
 
     def locate(self, known: Sequence[dict[str, Any] | str]) -> list[int | None]:
         """A line that the user wrote is a row's id or, in a table without ids, its index or its name."""
-        column = self.id_column or self.name_column
-        if self.id_column is None and all(isinstance(item, str) and item.isdecimal() for item in known):
-            return [position if (position := int(str(item))) < len(self) else None for item in known]
-        if column is None and any(isinstance(item, str) for item in known):
+        ids, names = self._keys
+        lines = [item for item in known if isinstance(item, str)]
+        if not ids and len(lines) == len(known) and all(map(str.isdecimal, lines)):
+            return self._by_numbers(lines)
+        column = next(iter(ids + names), None)
+        if column is None and lines:
             raise InputError("the table has no id column, so a list must give rows by their index")
-        rows = [{column: item} if isinstance(item, str) else item.get("cells") for item in known]
+        rows: list[Any] = [{column: item} if isinstance(item, str) else item.get("cells") for item in known]
         if not all(isinstance(row, dict) for row in rows):
             raise InputError("the earlier picks are not rows of a table")
-        return find_rows(self.table, rows, known)  # type: ignore[arg-type]
+        if not self.table.find("index") and all(row.keys() == {"index"} for row in rows):
+            return self._by_index([row["index"].strip() for row in rows])
+        found = find_rows(self.table, rows, known)
+        for key in ids + names:
+            if lost := [place for place, position in enumerate(found) if position is None]:
+                for place, position in zip(lost, self._edited(key, [rows[i] for i in lost]), strict=True):
+                    found[place] = position
+        return found
+
+    @cached_property
+    def _keys(self) -> tuple[list[str], list[str]]:
+        """The columns of ids, the likeliest first, and those of names, whatever the options left out."""
+        uses = {column.name: column.use for column in self.columns if not column.features}
+        for name in [name for name, use in uses.items() if use not in (AN_ID, A_NAME)]:
+            with suppress(InputError):
+                uses[name] = infer_encoders(self.table, [name])[0].use
+        ids, names = ([name for name in uses if uses[name] == use] for use in (AN_ID, A_NAME))
+        return sorted(ids, key=named_as_id, reverse=True), names
+
+    def _by_index(self, lines: Sequence[str]) -> list[int | None]:
+        return [int(line) if line.isdecimal() and int(line) < len(self) else None for line in lines]
+
+    def _by_numbers(self, lines: Sequence[str]) -> list[int | None]:
+        """Whole numbers are indices, or the values of a column of distinct numbers that holds them all."""
+        indices = self._by_index(lines)
+        readings = {} if None in indices else {tuple(indices): "index"}
+        for name in self.table.names:
+            cells = self.table.sample.get_column(name).drop_nulls()
+            whole = as_text(cells.head(100)).str.contains(r"^\s*-?[0-9]+(\.0*)?\s*$").all()
+            if (
+                whole
+                and cells.is_unique().all()
+                and None not in (rows := _only_rows(self.table, name, lines))
+            ):
+                readings.setdefault(tuple(rows), name)
+        if len(readings) > 1:
+            first, second, *_ = readings.values()
+            raise InputError(
+                f"the listed numbers may give each row's {first!r} or its {second!r}; "
+                "save the list as a .csv file with one of those names as its first line"
+            )
+        return list(next(iter(readings), indices))
+
+    def _edited(self, key: str, rows: Sequence[dict[str, str]]) -> list[int | None]:
+        """Find by the column `key` rows in which a cell, or up to half of them, has changed.
+
+        If more differs, the id has gone to another row, as in a different table that also counts from 1.
+        """
+        rows = [{own: row[name] for name in row if (own := self.table.find(name))} for row in rows]
+        if not any(key in row for row in rows):
+            return [None] * len(rows)
+        found = _only_rows(self.table, key, [row.get(key, "") for row in rows])
+        current = iter(self._cells(hits) if (hits := [i for i in found if i is not None]) else [])
+        for place, row in enumerate(rows):
+            if found[place] is not None:
+                now = next(current)
+                shared = [name for name in row if name != key and row[name] and now.get(name)]
+                old, new = (
+                    _fingerprints([pl.Series([r[name] for name in shared], dtype=pl.String)])
+                    for r in (row, now)
+                )
+                if (old != new).sum() > max(1, len(shared) // 2):
+                    found[place] = None
+        return found
+
+
+def _only_rows(table: Table, name: str, cells: Sequence[str]) -> list[int | None]:
+    """For each of `cells`, the position of the row that has it in the column `name`, if just one does."""
+    wanted = _fingerprints([pl.Series(cells, dtype=pl.String)])
+    present = np.concatenate([_fingerprints([block.get_column(name)]) for block in table.blocks()])
+    hits = np.flatnonzero(np.isin(present, wanted))
+    prints, firsts, counts = np.unique(present[hits], return_index=True, return_counts=True)
+    only = dict(zip(prints[counts == 1].tolist(), hits[firsts[counts == 1]].tolist(), strict=True))
+    return [
+        only.get(mark) if cell.strip() else None for cell, mark in zip(cells, wanted.tolist(), strict=True)
+    ]
 
 
 def find_rows(

@@ -145,6 +145,9 @@ class Table:
     def source_of(self, position: int) -> Source:
         return self.sources[int(np.searchsorted(self._ends, position, side="right"))]
 
+    def rows_per_source(self) -> np.ndarray:
+        return np.diff(self._ends, prepend=0)
+
     def _read(self) -> Iterator[pl.DataFrame]:
         for source in self.sources:
             for block in _read_ahead(source.blocks(self.notes)):

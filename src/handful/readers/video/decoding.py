@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -38,6 +39,22 @@ class Video:
         self.codec.thread_count = threads
         self.rate = float(self.stream.guessed_rate or 25)
         self.damaged = False
+
+    def stated_seconds(self) -> float:
+        """How long the file's header says that the picture lasts, or 0. Sound may go on for longer."""
+        stream, form, tick = self.stream, self.container.format.name, float(self.stream.time_base or 0)
+        whole = (self.container.duration or 0) / av.time_base
+        if form == "avi":
+            return stream.frames * tick
+        if form.startswith("mov"):
+            return (stream.duration or 0) * tick
+        if not form.startswith(("matroska", "flv")):  # other formats' durations are estimates
+            return 0
+        if tag := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):
+            whole = min(whole, 3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3]))
+        elif len(self.container.streams) > 1:
+            return 0
+        return whole - (stream.start_time or 0) * tick
 
     def frames(self, only: set[int] | None = None) -> Iterator[av.VideoFrame]:
         """Frames in display order, from the current position, passing over damaged packets.

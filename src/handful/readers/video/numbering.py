@@ -42,6 +42,7 @@ class Counted:
         self.times: Any = []  # of the frames in the range
         self.first = 0  # the number of the first of those
         self.end = 0.0  # when the last of them stops showing
+        self.stopped = False  # whether the file has frames past the range
 
     def frames(self, video: Video) -> Iterator[Numbered]:
         tick, usual = float(video.stream.time_base or 0), 1 / video.rate
@@ -60,6 +61,7 @@ class Counted:
                     origin = stamp - round((time + usual) / tick)
                 time = max(time, 0.0, round((stamp - origin) * tick, 6))
             if time >= self.stop:
+                self.stopped = True
                 return
             self.end = time + (frame.duration * tick if frame.duration else usual)
             if time < self.start:
@@ -92,6 +94,7 @@ class Listed(Counted):
             if packet.pts is None or packet.is_corrupt:
                 raise Unlisted
             if ((packet.dts or 0) - origin) * tick > stop + _CLOCK_RESET:
+                self.stopped = True
                 break
             packets.append((packet.pts, packet.duration or 0, packet.is_keyframe))
         if video.damaged or not packets or not opening or opening[0].interlaced_frame:
@@ -102,6 +105,7 @@ class Listed(Counted):
 
         times = np.round((self.pts - origin) * tick, 6)
         self.first, last = np.searchsorted(times, [start, stop]).tolist()
+        self.stopped |= last < len(times)
         self.keyframes, self.times = np.flatnonzero(is_key), times[self.first : last]
         self.end = times[last - 1] + (durations[last - 1] * tick or 1 / video.rate)
         self._numbers = {stamp: number for number, stamp in enumerate(self.pts.tolist())}

@@ -9,7 +9,7 @@ import numpy as np
 from handful.errors import InputError
 from handful.readers import cache, media
 from handful.readers.arrays import load_embeddings
-from handful.readers.items import Clip, Items, ReadOptions, Skipped
+from handful.readers.items import Clip, Items, Loss, ReadOptions, Skipped
 from handful.readers.video.embedding import embed_videos
 from handful.readers.video.frames import FrameItems
 from handful.readers.video.scan import MAX_FRAMES, Scan, TooManyFrames, scan_video
@@ -83,8 +83,15 @@ def _lay_out(scans: list[Scan]) -> tuple[list[Clip], np.ndarray, np.ndarray]:
 
 
 def _notes(scans: list[Scan], fit: np.ndarray) -> list[str]:
-    damaged = [scan.index.path for scan in scans if scan.damaged]
-    notes = [f"{path} is damaged; its frame numbers count what could be decoded." for path in damaged]
+    notes: list[str] = []
+    for scan in scans:
+        path = scan.index.path
+        if scan.stated:
+            notes.append(
+                Loss(f"{path} is cut short; only {scan.end:.1f} of {scan.stated:.1f} seconds could be read.")
+            )
+        elif scan.damaged:
+            notes.append(Loss(f"{path} is damaged; its frame numbers count what could be decoded."))
     if len(fit) < (n_frames := sum(len(scan.frames) for scan in scans)):
         notes.append(f"The picks come from {len(fit):,} frames, spread over all {n_frames:,}.")
     if not fit.any():

@@ -29,6 +29,7 @@ _ROUGH_PIXELS = 500_000  # frames this large are scanned without deblocking, whi
 _THINNED_FRAMES, _THINNED_PIXELS = 600, 1e9  # past both, only some frames are looked at
 _LEAST_PIXELS = 50_000  # a smaller frame costs as much as one this size
 _THINNED_STEP = 0.045  # the fewest seconds between those
+_SLACK = 0.5  # seconds by which a whole video may fall short of its stated length
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,9 @@ class Scan:
     detail: np.ndarray  # mean squared differences: frame, across or down, fine or coarse
     size: tuple[int, int]  # of the picture as it is shown
     damaged: bool
+    stated: (
+        float  # the seconds that the file claims, if its frames run out before those and the range do; or 0
+    )
 
     def __len__(self) -> int:
         return len(self.times)
@@ -86,6 +90,7 @@ def scan_video(path: Path, options: ReadOptions, room: int) -> Scan:
         detail=arrays["detail"],
         size=tuple(arrays["size"].tolist()),
         damaged=bool(arrays["damaged"]),
+        stated=float(arrays["stated"]),
     )
 
 
@@ -106,6 +111,7 @@ def _scan_file(path: Path, options: ReadOptions, room: int) -> dict[str, Any]:
             _check_room(video.stream.frames, room)
         seconds = min((video.container.duration or 0) / av.time_base, stop) - start
         expected = max(0, round(seconds * (video.stream.average_rate or video.rate)))
+        stated = video.stated_seconds()
         pixels = video.codec.width * video.codec.height
         large = expected > _THINNED_FRAMES and expected * max(pixels, _LEAST_PIXELS) > _THINNED_PIXELS
         thin = large and not options.embeddings
@@ -126,9 +132,11 @@ def _scan_file(path: Path, options: ReadOptions, room: int) -> dict[str, Any]:
         threads = 1 if len(pieces) > CORES else 2 * CORES // len(pieces)
         with suppress(Unlisted):
             found = in_threads(partial(look, threads=threads), pieces)
-            return _joined(listed, list(track(found, stage, len(pieces), "piece")))
+            return _joined(listed, list(track(found, stage, len(pieces), "piece")), stated)
     counted, progress = Counted(start, stop), iter(track(count(), stage, expected or None, "frame"))
-    return _joined(counted, [look(lambda video: _watched(counted.frames(video), room, progress), 2 * CORES)])
+    return _joined(
+        counted, [look(lambda video: _watched(counted.frames(video), room, progress), 2 * CORES)], stated
+    )
 
 
 def _watched(frames: Iterator[Numbered], room: int, progress: Iterator[int]) -> Iterator[Numbered]:
@@ -177,7 +185,7 @@ def _look(
     return _Piece(numbers, *shrink_frames(first, frames, view), view, video.damaged)
 
 
-def _joined(numbering: Counted, found: list[_Piece | None]) -> dict[str, Any]:
+def _joined(numbering: Counted, found: list[_Piece | None], stated: float) -> dict[str, Any]:
     pieces = [piece for piece in found if piece]
     if not pieces:
         if not len(numbering.pts):
@@ -186,6 +194,7 @@ def _joined(numbering: Counted, found: list[_Piece | None]) -> dict[str, Any]:
         raise InputError(f"it has no frame in the time range{lasts}")
     numbers, thumbnails, detail, (view, *_), damaged = zip(*pieces, strict=True)
     left, top, right, bottom = view.box
+    is_cut = not numbering.stopped and numbering.end + _SLACK < min(stated, numbering.stop)
     return {
         "pts": np.array(numbering.pts),
         "keyframes": np.array(numbering.keyframes, np.intp),
@@ -197,4 +206,5 @@ def _joined(numbering: Counted, found: list[_Piece | None]) -> dict[str, Any]:
         "detail": np.concatenate(detail),
         "size": np.array([right - left, bottom - top])[:: -1 if view.transpose else 1],
         "damaged": any(damaged),
+        "stated": stated if is_cut else 0.0,
     }
