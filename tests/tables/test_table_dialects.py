@@ -61,6 +61,7 @@ SAVED = {
     "group names": ([["who", "who", "when", "money", "use", "use"], *CLEAN], {}),
     "units": ([HEADER, ["", "", "", "EUR", "", ""], *ROWS], {}),
     "total": ([*CLEAN, ["Total", "", "", "51234.10", "9", ""]], {}),
+    "dashes for units": ([CLEAN[0], ["", "", "", "-", "-", ""], *CLEAN[1:]], {}),
     "notes below": ([*CLEAN, [], ["Source: the shop"], ["* in euros"]], {}),
     "comments": ([["# saved by a", "b", "c", "d", "e", "f", "g"], ["# on Monday"], *CLEAN], {}),
     "compact dates": (dated("%Y%m%d"), {}),

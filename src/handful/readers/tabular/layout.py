@@ -131,7 +131,9 @@ def find_layout(rows: Sequence[Row], source: object) -> Layout:
     layout = Layout(unique_names(header + [""] * (head.width - len(header))), top + 1, header)
     if top > head.order[0]:
         layout.notes.append(f"The header of {source} is in row {top + 1}; the rows above it were left out.")
-    if top + 1 in head.order[:-1] and head.wordy(top + 1) and _are_units(head.rows[top + 1], head.numeric):
+    second = head.rows[top + 1] if top + 1 in head.order[:-1] else {}
+    unitless = set(second.values()) == {"-"} and bool(head.numeric)
+    if unitless or (second and head.wordy(top + 1) and _are_units(second, head.numeric)):
         layout.start += 1
         layout.notes.append(f"Row {top + 2} of {source} holds units and was left out.")
     return layout
