@@ -42,11 +42,21 @@ def compare(data: Path, name: str, n: int, k: int, methods: dict, seeds: int) ->
     print_table(f"{name}, {n:,} rows, k={k}; distance and variance relative to FasterPAM", HEADER, rows)
 
 
+def intents(data: Path, seeds: int) -> None:
+    X, y = load(data, "banking77"), load(data, "banking77", "y")
+    methods = {"handful": peers.typical, "MiniBatchKMeans": peers.minibatch, "random": peers.random_rows}
+    found = [
+        np.mean([len(set(y[method(X, 150, seed)])) for seed in range(seeds)]) for method in methods.values()
+    ]
+    print_table("Intents of 77 that 150 picks of the banking77 embeddings cover", list(methods), [found])
+
+
 def run(data: Path, quick: bool = False) -> None:
     warnings.simplefilter("ignore")
     n, k, seeds = (500, 20, 1) if quick else (5000, 100, 5)
     for name in ("usps", "fashion_mnist", "banking77"):
         compare(data, name, n, k, METHODS, seeds)
+    intents(data, seeds)
     # The paper's method holds N x N unknowns, so it gets fewer rows.
     few = dict(list(METHODS.items())[:3]) | {
         "the paper's ADMM, top k": lambda X, k, seed: admm.ranked_rows(X)[:k]

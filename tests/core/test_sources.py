@@ -73,7 +73,7 @@ def test_sums(store, data):
     found = moments(source, weights)
     assert found.mean == pytest.approx(np.average(X, axis=0, weights=weights))
     assert found.squares == pytest.approx(weights @ (X - found.mean) ** 2)
-    assert scatter(source.subset(some)) == pytest.approx(X[some].T @ X[some])
+    assert scatter(source.subset(some))[0] == pytest.approx(X[some].T @ X[some])
     assert multiply(source, X[:2].T) == pytest.approx(X @ X[:2].T)
     assert np.array_equal(sparse.csr_array(source.take([2000, 3, 3])).toarray(), X[[2000, 3, 3]])
 

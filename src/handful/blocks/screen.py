@@ -5,15 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from handful.blocks.ops import Rows, beside, dense, is_sparse, namespace, squared_norms, to_host
+from handful.blocks.ops import Rows, beside, is_sparse, namespace, squared_norms, to_host
 from handful.blocks.source import RowSource
-from handful.blocks.sums import add, column_sums
+from handful.blocks.sums import add, block_scatter, scatter_block_rows
 
 
 def sum_short_rows(source: RowSource, limit: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The sum and the m x m scatter of the rows whose squared length is at most `limit`, then the positions
+    """The m x m scatter and the sum of the rows whose squared length is at most `limit`, then the positions
     and squared lengths of the others. A row that holds NaN is among the others."""
-    rows = min(max(source.block_rows(0), 4 * source.shape[1]), 8192)
+    rows = scatter_block_rows(source)
     merges = [add, add, np.concatenate, np.concatenate]
     return source.reduce(partial(_block_sums, limit), merges, stage="summing", block_rows=rows)
 
@@ -26,8 +26,7 @@ def _block_sums(limit: float, block: Rows, start: int) -> tuple:
         block = (
             block[kept] if is_sparse(block) else xp.take(block, xp.asarray(kept, device=block.device), axis=0)
         )
-    scatter = to_host(dense(block.T @ block))
-    return column_sums(block, None), scatter, start + np.flatnonzero(~short), squares[~short]
+    return *block_scatter(block, start, None), start + np.flatnonzero(~short), squares[~short]
 
 
 @dataclass(frozen=True)

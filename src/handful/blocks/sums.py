@@ -60,17 +60,23 @@ def merge_moments(parts: list[Moments]) -> Moments:
     return Moments(count, mean, squares)
 
 
-def scatter(source: RowSource, weights: np.ndarray | None = None) -> np.ndarray:
-    """The m x m sum of `weight * outer(row, row)`. Shift a dense source's view to centre it first."""
-    rows = max(source.block_rows(0), 4 * source.shape[1])  # enough work to pay for adding up m x m
-    (total,) = source.reduce(_block_scatter, [add], weights, stage="summing", block_rows=min(rows, 8192))
-    return total.astype(np.float64, copy=False)
+def scatter(source: RowSource, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The m x m sum of `weight * outer(row, row)`, and the sum of `weight * row`. Neither is centred."""
+    rows = scatter_block_rows(source)
+    return source.reduce(block_scatter, [add, add], weights, stage="summing", block_rows=rows)
 
 
-def _block_scatter(block: Rows, start: int, weights: np.ndarray | None) -> tuple:
+def scatter_block_rows(source: RowSource) -> int:
+    """Enough work to pay for adding up m x m, but at least two blocks."""
+    n, m = source.shape
+    return max(source.block_rows(0), min(4 * m, n // 2 + 1, 8192))
+
+
+def block_scatter(block: Rows, start: int, weights: np.ndarray | None) -> tuple:
+    sums = column_sums(block, weights)
     if weights is not None:
         block = block * beside(block, np.sqrt(weights))[:, None]
-    return (to_host(dense(block.T @ block)),)
+    return to_host(dense(block.T @ block)), sums
 
 
 def multiply(source: RowSource, matrix: np.ndarray) -> np.ndarray:

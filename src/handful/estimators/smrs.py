@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from functools import partial
 from typing import Any, Self
 
@@ -18,21 +18,13 @@ from handful.blocks.threads import own_threads
 from handful.errors import HandfulWarning, InputError
 from handful.estimators.smrs_settings import DEFAULT_ALPHA, Settings
 from handful.estimators.smrs_stream import Held, join
+from handful.estimators.stream import Change
 from handful.estimators.validation import check_mergeable, validated_source
 from handful.solvers.smrs.data import FAR, LOST, Data
 from handful.solvers.smrs.pool import Solution
 from handful.solvers.smrs.ranking import leading_rows, row_sparsity
 
 _EXACT_RSI_ROWS = 20_000
-
-
-@dataclass(frozen=True)
-class Change:
-    """What one batch did to the support, in positions among all rows seen."""
-
-    added: np.ndarray
-    removed: np.ndarray
-    n_rows: int
 
 
 class SMRS(BaseEstimator):
@@ -173,7 +165,7 @@ class SMRS(BaseEstimator):
         support, stretch = held.named(held.support), copies ** (1 / settings.penalty.q)
         before = support[:0] if first else self.support_
         n_rows = held.n_seen - (0 if first else self.n_samples_seen_)
-        change = Change(np.setdiff1d(support, before), np.setdiff1d(before, support), n_rows)
+        change = Change(n_rows, np.setdiff1d(support, before), np.setdiff1d(before, support))
         coef = partial(_all_columns, found, data.kept, held.n_seen) if first else found.coefficients(sample)
         thinned = held.thinned(data.original(np.array(found.spares, np.intp)))
         _warn(settings, given, data, found)

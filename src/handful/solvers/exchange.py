@@ -40,41 +40,49 @@ class StoredGram:
         return self.matrix[positions].astype(np.float64, copy=False)
 
 
-class FactoredGram:
-    """`factor @ factor.T + constant + ridge * I`, of which each row is computed when it is first read.
+class LazyGram:
+    """A Gram matrix of which each row is computed when it is first read."""
 
-    Given one constant for each atom, entry (i, j) gets the mean of the two.
-    """
-
-    def __init__(self, factor: Rows, constant: float | np.ndarray = 0.0, ridge: float = 0.0) -> None:
-        self.factor, self.ridge = factor, ridge
-        self.halves = np.full(factor.shape[0], 0.5) * constant
-        self.diagonal = squared_norms(factor) + 2 * self.halves + ridge
+    def __init__(self, diagonal: np.ndarray, compute: Callable[[np.ndarray], np.ndarray]) -> None:
+        self.diagonal, self.compute = diagonal, compute
         self._known: dict[int, np.ndarray] = {}
 
     def rows(self, positions: np.ndarray) -> np.ndarray:
         wanted = positions.tolist()
         if new := [position for position in wanted if position not in self._known]:
-            rows = product(self.factor[new], self.factor) + (self.halves + self.halves[new, None])
-            rows[np.arange(len(new)), new] = self.diagonal[new]
-            self._known.update(zip(new, rows, strict=True))
+            self._known.update(zip(new, self.compute(np.array(new)), strict=True))
         return np.array([self._known[position] for position in wanted]).reshape(-1, len(self.diagonal))
+
+
+class FactoredGram(LazyGram):
+    """`factor @ factor.T + constant + ridge * I`.
+
+    Given one constant for each atom, entry (i, j) gets the mean of the two.
+    """
+
+    def __init__(self, factor: Rows, constant: float | np.ndarray = 0.0, ridge: float = 0.0) -> None:
+        self.factor, self.halves = factor, np.full(factor.shape[0], 0.5) * constant
+        diagonal = squared_norms(factor) + 2 * self.halves + ridge
+        super().__init__(
+            diagonal, _Shifted(lambda new: product(factor[new], factor), self.halves, diagonal).rows
+        )
 
     def stored(self, positions: np.ndarray | slice = slice(None)) -> Gram:
         """Some atoms' rows and columns, in one product. That pays once a fair share of the rows is read."""
-        return _Multiplied(gram(self.factor[positions]), self.halves[positions], self.diagonal[positions])
+        products = gram(self.factor[positions])
+        return _Shifted(products.__getitem__, self.halves[positions], self.diagonal[positions])
 
 
 @dataclass
-class _Multiplied:
-    """A `FactoredGram` whose products are known. The constants, which need float64, are added on reading."""
+class _Shifted:
+    """Rows of products, to which the constants, which need float64, are added on reading."""
 
-    products: np.ndarray
+    products: Callable[[np.ndarray], np.ndarray]
     halves: np.ndarray
     diagonal: np.ndarray
 
     def rows(self, positions: np.ndarray) -> np.ndarray:
-        rows = self.products[positions] + self.halves
+        rows = self.products(positions) + self.halves
         rows += self.halves[positions, None]
         rows[np.arange(len(positions)), positions] = self.diagonal[positions]
         return rows

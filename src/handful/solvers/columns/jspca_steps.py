@@ -13,8 +13,8 @@ from scipy.linalg import lapack, solve_triangular
 
 from handful.blocks.ops import squared_norms
 from handful.solvers.columns.choose import Search, Units
-from handful.solvers.columns.scatter import LazyGram, Scatter, inverse_lengths, whitener
-from handful.solvers.exchange import FactoredGram
+from handful.solvers.columns.scatter import Scatter, inverse_lengths, whitener
+from handful.solvers.exchange import FactoredGram, LazyGram
 from handful.solvers.weights import group_lasso
 
 _NEWTON_MOST = 1200  # columns in a working set; past this, products with S are cheaper than factoring it

@@ -8,17 +8,17 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from handful.blocks.ops import Rows, beside, dense, is_sparse, product, squared_norms, to_host
+from handful.blocks.ops import Rows, dense, is_sparse, product, squared_norms
 from handful.blocks.source import ArraySource, RowSource
-from handful.blocks.sums import add, column_sums
+from handful.blocks.sums import scatter
 from handful.blocks.threads import parallel_map, spans
+from handful.solvers.exchange import LazyGram
 
 _SPARSE_WIDE = 2048  # a sparse matrix with more columns is smaller than its scatter
 _BLOCK_VALUES = 1 << 21
@@ -66,20 +66,6 @@ def _shifted_sparse(rows: Rows) -> Shifted:
         origin[full] = np.median(rows[:31][:, full].toarray(), axis=0)
         rows = rows - csr_array(np.ones((n, 1))) @ csr_array(origin[None])
     return Shifted(ArraySource(rows), origin, rows)
-
-
-class LazyGram:
-    """A symmetric matrix of which each row is computed when it is first read."""
-
-    def __init__(self, diagonal: np.ndarray, compute: Callable[[np.ndarray], np.ndarray]) -> None:
-        self.diagonal, self.compute = diagonal, compute
-        self._known: dict[int, np.ndarray] = {}
-
-    def rows(self, positions: np.ndarray) -> np.ndarray:
-        wanted = positions.tolist()
-        if new := [position for position in wanted if position not in self._known]:
-            self._known.update(zip(new, self.compute(np.array(new)), strict=True))
-        return np.array([self._known[position] for position in wanted]).reshape(-1, len(self.diagonal))
 
 
 class Scatter(ABC):
@@ -274,22 +260,13 @@ def scatter_of(data: Shifted, weights: np.ndarray | None = None, lazy: bool = Fa
     with np.errstate(over="ignore", invalid="ignore"):
         if data.rows is not None and (lazy or is_wide(source)):
             return HeldScatter(data, weights)
-        n, m = source.shape
-        rows = max(source.block_rows(0), min(4 * m, n // 2 + 1))  # enough to pay for adding up m x m
-        matrix, sums = source.reduce(_block_sums, [add, add], weights, stage="summing", block_rows=rows)
-        count = float(n if weights is None else weights.sum())
+        matrix, sums = scatter(source, weights)
+        count = float(source.shape[0] if weights is None else weights.sum())
         mean = sums / count
         constant = ~_varies(data, matrix.diagonal(), count, mean)
     matrix -= np.outer(sums, mean)
     matrix[constant] = matrix[:, constant] = 0
     return StoredScatter(matrix, count, mean)
-
-
-def _block_sums(block: Rows, start: int, weights: np.ndarray | None) -> tuple:
-    sums = column_sums(block, weights)
-    if weights is not None:
-        block = block * beside(block, np.sqrt(weights))[:, None]
-    return np.array(to_host(dense(block.T @ block))), sums
 
 
 def whitener(block: np.ndarray) -> np.ndarray:

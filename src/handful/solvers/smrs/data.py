@@ -74,7 +74,7 @@ def _sort_distant(
 
 
 def _sums(source: RowSource, reach: float) -> tuple[Sums, np.ndarray, np.ndarray]:
-    total, scatter, positions, squares = sum_short_rows(source, reach)
+    scatter, total, positions, squares = sum_short_rows(source, reach)
     count = source.shape[0] - len(positions)
     mean, shift = total / (count or 1), source.view.shift
     sums = Sums(count, mean if shift is None else mean + shift, scatter - count * np.outer(mean, mean))
