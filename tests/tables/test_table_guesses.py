@@ -37,11 +37,3 @@ def test_thousands_and_millions_are_multiplied_out(tmp_path):
     assert np.argsort(values).tolist() == [4, 2, 5, 1, 0, 3]
     np.testing.assert_allclose(features_of(items, "length")[:, 0], standardised(range(6)), atol=1e-6)
     assert cells(items, "views") == views
-
-
-def test_a_state_that_kept_k_as_a_unit_reads_on_the_same_scale(tmp_path):
-    path = save_columns(tmp_path / "a.csv", pay=["40k", "55k", "62k", "48k"])
-    items = read(path)
-    [column] = items.encoding["columns"]
-    column = column | {"unit": "k", "centre": column["centre"] / 1000, "scale": column["scale"] / 1000}
-    np.testing.assert_allclose(read(path, encoding={"columns": [column]}).features, items.features, atol=1e-6)

@@ -8,8 +8,8 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import TypeVar
@@ -63,18 +63,22 @@ def parallel_map(function: Callable[[T], R], jobs: Sequence[T]) -> Iterator[R]:
         if _workers == 1 or len(jobs) < 2 or hasattr(_local, "in_pool"):
             yield from map(function, jobs)
             return
-        pool = _pool(_workers, os.getpid())
-        running: deque[Future[R]] = deque()
-        try:
-            for job in jobs:
-                running.append(pool.submit(function, job))
-                if len(running) > 2 * _workers:
-                    yield running.popleft().result()
-            while running:
+        yield from map_in_order(_pool(_workers, os.getpid()), function, jobs, 2 * _workers)
+
+
+def map_in_order(pool: Executor, function: Callable[[T], R], jobs: Iterable[T], ahead: int) -> Iterator[R]:
+    """`pool.map`, but never more than `ahead` jobs beyond the result that is awaited."""
+    running: deque[Future[R]] = deque()
+    try:
+        for job in jobs:
+            running.append(pool.submit(function, job))
+            if len(running) > ahead:
                 yield running.popleft().result()
-        finally:
-            for future in running:
-                future.cancel()
+        while running:
+            yield running.popleft().result()
+    finally:
+        for future in running:
+            future.cancel()
 
 
 def spans(length: int, step: int) -> list[slice]:

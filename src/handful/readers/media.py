@@ -2,13 +2,14 @@
 
 import hashlib
 import os
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from handful.blocks.threads import map_in_order
 from handful.errors import InputError
 from handful.readers.items import ReadOptions, Skipped
 from handful.readers.suffixes import walk
@@ -24,17 +25,8 @@ _STEM_BYTES = 120
 
 def in_threads(job: Callable[[T], R], inputs: Iterable[T]) -> Iterator[R]:
     """`map` on all cores, in order, with only a few results waiting in memory."""
-    pool = ThreadPoolExecutor(CORES)
-    waiting: deque[Future[R]] = deque()
-    try:
-        for value in inputs:
-            waiting.append(pool.submit(job, value))
-            if len(waiting) > 4 * CORES:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with ThreadPoolExecutor(CORES) as pool:
+        yield from map_in_order(pool, job, inputs, 4 * CORES)
 
 
 def list_files(paths: Sequence[Path], kind: str) -> list[Path]:

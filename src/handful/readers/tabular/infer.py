@@ -26,7 +26,7 @@ from handful.readers.tabular.encoders import (
     centre_and_scale,
     read_vectors,
 )
-from handful.readers.tabular.numbers import FACTORS, MAGNITUDE, read_numbers
+from handful.readers.tabular.numbers import read_numbers
 from handful.readers.tabular.spelling import Spelling, spellings
 from handful.readers.tabular.store import Table
 from handful.readers.tfidf import UNSPACED, Vocabulary
@@ -83,11 +83,6 @@ def adapt_encoders(table: Table, earlier: Sequence[Encoder]) -> list[Encoder]:
     for encoder in numbers:
         cells, spelling = table.sample.get_column(encoder.name), spelled.get(encoder.name)
         kind = type(encoder).__name__.lower()
-        if (
-            encoder.unit in FACTORS and as_text(cells).str.contains(MAGNITUDE).any()
-        ):  # a state took it for a unit
-            factor, encoder.unit = FACTORS[encoder.unit], ""
-            encoder.centre, encoder.scale = factor * encoder.centre, factor * encoder.scale
         if (
             spelling
             and spelling.kind == kind

@@ -15,8 +15,9 @@ _PARTS = (
 )
 _WITH_POINT = r"^([0-9]*|[1-9][0-9]{0,2}([,'’ ][0-9]{2,3})*[,'’ ][0-9]{3})(\.[0-9]+)?$"
 _WITH_COMMA = r"^([0-9]*|[1-9][0-9]{0,2}([.'’ ][0-9]{3})+)(,[0-9]+)?$"
-# Only in this case and against the digits: `12m` and `300 K` are more often metres and kelvins.
-MAGNITUDE = r"([0-9])(k|K|M|B|bn)\b"
+# Only in this case and against the digits: `12m` and `300 K` are more often metres and kelvins. A plain
+# `12B` is more often a house or a seat.
+MAGNITUDE = r"[0-9](k|K|M|bn)\b|[.,$€£][0-9]+B\b"
 FACTORS = {"k": 1e3, "m": 1e6, "b": 1e9, "bn": 1e9}
 
 
