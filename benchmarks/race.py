@@ -63,9 +63,9 @@ def plot(rows: list[list], title: str, path: Path) -> None:
 
 
 def run(data: Path, quick: bool = False) -> None:
-    cut, seeds = (20, 1) if quick else (1, 3)
+    cut, seeds = (20, 1) if quick else (1, 5)
     X = load(data, "fashion_mnist")[: 60_000 // cut]
-    race(f"Fashion-MNIST, {len(X):,} x 784, k=100", X, 100, OURS | MINIBATCH | SAMPLED, seeds)
+    race(f"Fashion-MNIST, {len(X):,} x 784, k=100", X, 100, OURS | MINIBATCH | SAMPLED, 2 * seeds)
 
     X = X[: 10_000 // cut]
     title = f"Fashion-MNIST, {len(X):,} x 784, k=100"

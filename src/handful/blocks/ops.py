@@ -62,6 +62,19 @@ def stack(parts: list[Rows]) -> Rows:
     return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
 
 
+def gather(rows: Rows, positions: np.ndarray) -> Rows:
+    """`rows[positions]` for host rows, on all threads when it is large."""
+    if is_sparse(rows) or len(positions) * rows.shape[1] < 1 << 20 or not rows.flags.c_contiguous:
+        return rows[positions]
+    out = np.empty((len(positions), rows.shape[1]), rows.dtype)
+
+    def fill(span: slice) -> None:
+        out[span] = rows[positions[span]]
+
+    list(parallel_map(fill, spans(len(positions), (1 << 17) // rows.shape[1] + 1)))
+    return out
+
+
 def squared_norms(rows: Rows) -> Any:
     if isinstance(rows, np.ndarray):
         return np.vecdot(rows, rows) if rows.shape[1] >= 32 else np.einsum("ij,ij->i", rows, rows)

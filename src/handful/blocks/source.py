@@ -11,7 +11,7 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from handful.blocks.ops import Rows, beside, is_sparse, namespace, squared_norms, stack, to_host
+from handful.blocks.ops import Rows, beside, gather, is_sparse, namespace, squared_norms, stack, to_host
 from handful.blocks.threads import own_threads, parallel_map, spans
 from handful.errors import InputError
 from handful.progress import track
@@ -229,7 +229,7 @@ class ArraySource(RowSource):
         return positions if self.positions is None else self.positions[positions]
 
     def fetch(self, positions: np.ndarray) -> Rows:
-        return self.array[self._stored_at(positions)]
+        return gather(self.array, self._stored_at(positions))
 
     def peek(self, positions: np.ndarray) -> Rows:
         if self.sparse or len(positions) < len(self.array) or not self.array.flags.c_contiguous:

@@ -30,7 +30,8 @@ class Rule:
             return
         self.gram = self._unit_products(product(atoms, atoms), squared_norms(atoms))
         if name == "sparse":
-            self.solver = np.linalg.inv(self.gram + 5 * strength * np.eye(len(self.gram))).astype(np.float32)
+            self.rho = 5 * strength * max(1, len(self.gram) / 250)  # more atoms make the Gram matrix stiffer
+            self.solver = np.linalg.inv(self.gram + self.rho * np.eye(len(self.gram))).astype(np.float32)
         else:
             blocks = (self.gram[own, own] for own in self._classes())
             self.whiteners = [
@@ -69,7 +70,7 @@ class Rule:
 
     def sparse_codes(self, P: np.ndarray, steps: int = _SPARSE_STEPS) -> np.ndarray:
         """The lasso codes of all rows at once, by ADMM with one shared inverse."""
-        rho = 5 * self.strength
+        rho = self.rho
         base, solver = P.astype(np.float32) @ self.solver, rho * self.solver
         Z, U = np.zeros((2, *P.shape), np.float32)
         for _ in range(steps):

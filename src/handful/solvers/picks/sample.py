@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from handful.blocks.distinct import all_fingerprints, distinct, fingerprints_among
-from handful.blocks.ops import Rows, product, squared_norms
+from handful.blocks.ops import Rows, gather, product, squared_norms
 from handful.blocks.source import RowSource
+from handful.blocks.threads import parallel_map, spans
 from handful.solvers.exchange import FactoredGram
 from handful.solvers.sampling import draw, ranks_within, rough_cells, sketch
 
@@ -32,7 +33,7 @@ class Sample:
     def targets(self, size: int, rng: np.random.Generator) -> tuple[Rows, np.ndarray]:
         """About `size` rows and their weights."""
         slots, weights = draw(self.weights, len(self), size, rng)
-        return (self.rows if len(slots) == len(self) else self.rows[slots]), weights
+        return (self.rows if len(slots) == len(self) else gather(self.rows, slots)), weights
 
 
 def sample_rows(
@@ -48,7 +49,7 @@ def sample_rows(
     """Draw about `size` rows, among which `wanted` are free to pick if the data has that many."""
     n_rows = source.shape[0]
 
-    def gather(mass: np.ndarray | None, allowed: np.ndarray | None) -> Sample:
+    def collect(mass: np.ndarray | None, allowed: np.ndarray | None) -> Sample:
         drawn, shares = draw(mass, n_rows, size, rng)
         extra = [include, start]
         if allowed is not None and allowed[drawn].mean() < 0.5:
@@ -60,7 +61,7 @@ def sample_rows(
         slots = np.searchsorted(positions, include), np.searchsorted(positions, start)
         return _without_copies(Sample(positions, source.peek(positions), weights, free, *slots))
 
-    sample = gather(mass, allowed)
+    sample = collect(mass, allowed)
     if sample.free.sum() >= wanted or n_rows <= size:
         return sample
     # Copies crowded the draw, so draw among the distinct rows.
@@ -69,7 +70,7 @@ def sample_rows(
     pooled[firsts] = np.bincount(sets, mass)
     single[firsts] = True if allowed is None else allowed[firsts]
     single[start] = True
-    return gather(pooled, single)
+    return collect(pooled, single)
 
 
 def _without_copies(sample: Sample) -> Sample:
@@ -133,9 +134,15 @@ def affine_grams(
     on_atoms, on_targets, on_itself = atoms @ mean, targets @ mean, float(mean @ mean)
     variance = max(float(squared_norms(targets) @ weights) - total * on_itself, 0.0)
     products = product(atoms, targets) if products is None else products
-    products -= on_atoms[:, None]
-    products -= on_targets - on_itself
-    products *= np.sqrt(weights).astype(products.dtype)
+    offsets, roots = on_targets - on_itself, np.sqrt(weights).astype(products.dtype)
+
+    def centre(span: slice) -> None:
+        part = products[span]
+        part -= on_atoms[span, None]
+        part -= offsets
+        part *= roots
+
+    list(parallel_map(centre, spans(len(products), (1 << 18) // len(roots) + 1)))
     constant = _AFFINE * variance / total or 1.0
     K = FactoredGram(atoms, constant + on_itself - 2 * on_atoms.astype(np.float64), ridge * variance / total)
     return K, FactoredGram(products, total * constant**2), variance + total * constant, variance

@@ -198,7 +198,8 @@ def _search(sample: Sample, pool: np.ndarray, k: int, rng: np.random.Generator, 
     beginnings = [picks]
     if len(pool) <= 32 and not len(start):  # few rows make deep local optima, and restarts are cheap
         beginnings += [rng.permutation(len(pool))[:k] for _ in range(3)]
-    tol, rounds = (1e-9, 50) if distances.size < 1 << 18 else (3e-4, _ROUNDS)
+    rounds = _ROUNDS if size < len(sample) else _ROUNDS + 4  # on a draw, late rounds only fit its noise
+    tol, rounds = (1e-9, 50) if distances.size < 1 << 18 else (3e-4, rounds)
     ends = [climb(picks, loss.evaluate, loss.propose, tol, rounds) for picks in beginnings]
     return pool[max(ends, key=lambda end: end[0])[1]]
 
