@@ -46,6 +46,7 @@ def race(title: str, X: np.ndarray, k: int, methods: dict, seeds: int, memory: b
 
 def plot(rows: list[list], title: str, path: Path) -> None:
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator, NullFormatter
 
     figure = Figure(figsize=(10, 4), layout="constrained")
     panels = figure.subplots(1, 2)
@@ -56,6 +57,9 @@ def plot(rows: list[list], title: str, path: Path) -> None:
             colour = "#c2410c" if row[0].startswith("handful") else "#475569"
             axes.plot(row[1], row[column], marker, color=colour, markersize=8, label=row[0])
         axes.set(xscale="log", xlabel="seconds", ylabel=name)
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter(NullFormatter())
         axes.spines[["top", "right"]].set_visible(False)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
     figure.suptitle(f"{title}: lower and further left is better")
