@@ -174,8 +174,10 @@ def choose_columns(
 def _search_shortlist(
     S: Scatter, units: Units, k: int | None, include: np.ndarray, allowed: np.ndarray
 ) -> Exchange | None:
+    if k is None or units.members is not None:
+        return None
     allowed = units.distinct(allowed)
-    if k is None or units.members is not None or (pool := shortlist(S, k, include, allowed)) is None:
+    if (pool := shortlist(S, k, include, allowed)) is None:
         return None
     K, G, first = StoredGram(S.block(pool)), StoredGram(S.squared_block(pool)), np.arange(k)
     found = exchange(K, G, k, include=first[: len(include)], allowed=allowed[pool], start=first, tol=_TOL / 5)

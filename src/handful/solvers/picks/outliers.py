@@ -168,8 +168,11 @@ def survey(
     # Fewer than `min_size` rows must not vouch for each other.
     rank = max(2, -(-(min_size - 1) * len(positions) // n))
     reference = _Reference(rows[firsts], rank, _BASIS, rng)
-    ordinary = reference.apart_from(~reference.ordinary)
-    company = Company(source, ordinary, _ISOLATED * reference.spacing, counts, min_size, rng)
+
+    def company_apart_from(far: np.ndarray) -> Company:
+        # An anchor must be as close as ordinary neighbours, or it would vouch for borderline noise.
+        return Company(source, reference.apart_from(far), reference.spacing, counts, min_size, rng)
+
     if n <= _WHOLE:
         scores = _relative(reference.unexplained())
         if reference.span:
@@ -179,18 +182,16 @@ def survey(
         far, isolated = np.flatnonzero(beyond[sets]), np.flatnonzero(isolated[sets])
     else:
         scores = _rough_scores(source, reference, positions[firsts])
-        # An anchor must be as close as ordinary neighbours, or it would vouch for borderline noise.
-        strict = replace(company, spacing=reference.spacing)
         examined, beyond, isolated, grouped = _examine_worst(
-            strict, reference, positions[firsts], scores, corners
+            company_apart_from(~reference.ordinary), reference, positions[firsts], scores, corners
         )
         far, isolated = np.sort(examined[beyond & ~grouped]), examined[isolated & ~grouped]
     if not len(isolated):
         return Survey(scores, isolated)
-    company = replace(company, ordinary=reference.apart_from(beyond[: len(firsts)]))
-    alone = np.intersect1d(company.ungrouped(far), isolated)
+    company = company_apart_from(beyond[: len(firsts)])
+    alone = np.intersect1d(replace(company, spacing=_ISOLATED * company.spacing).ungrouped(far), isolated)
     if n > _WHOLE and len(alone):
-        alone = replace(company, spacing=reference.spacing).unattached(alone, scores)
+        alone = company.unattached(alone, scores)
     return Survey(scores, alone)
 
 
@@ -259,7 +260,7 @@ def _examine_worst(
             measures.append((*reference.examine(rows), fingerprints(rows)))
         positions = np.concatenate([positions, batch])
         isolation, left, prints = map(np.concatenate, zip(*measures, strict=True))
-        _, firsts, sets = np.unique(prints, return_index=True, return_inverse=True)
+        firsts, sets = distinct(prints)
         once = np.sort(firsts)  # copies are judged as one
         verdicts = reference.far(isolation[once], left[once], corners)
         beyond, isolated = (verdict[np.searchsorted(once, firsts)[sets]] for verdict in verdicts)
